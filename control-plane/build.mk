@@ -1,0 +1,11 @@
+CONTROL_PLANE := $(filter-out control-plane/main.c,$(shell find control-plane -name '*.c' | sort))
+CONTROL_PLANE_LIBS := -lmicrohttpd -lsqlite3 -lcurl -lyaml -levent_core -levent_openssl \
+                      -lssl -lcrypto -ljansson
+
+# An archive, so that the tests and the simulation link only the parts that they use.
+$(BUILD)/control-plane.a: $(call objects,$(CONTROL_PLANE) $(SHARED) $(CREDENTIAL))
+	rm -f $@
+	$(AR) qcs $@ $^
+
+$(BUILD)/ampoule: $(call objects,control-plane/main.c) $(BUILD)/control-plane.a
+	$(call link,-pie $(CONTROL_PLANE_LIBS))

@@ -1,0 +1,78 @@
+#include "shared/base.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+void invariant_broken(const char *file, int line)
+{
+    dprintf(STDERR_FILENO, "invariant broken at %s:%d\n", file, line);
+    abort();
+}
+
+void *allocate(size_t size)
+{
+    void *memory = calloc(1, size > 0 ? size : 1);
+    REQUIRE(memory != NULL);
+    return memory;
+}
+
+char *text_clone(const char *text)
+{
+    char *clone = strdup(text);
+    REQUIRE(clone != NULL);
+    return clone;
+}
+
+char *text_format(const char *format, ...)
+{
+    char *text = NULL;
+    va_list arguments;
+    va_start(arguments, format);
+    int length = vasprintf(&text, format, arguments);
+    va_end(arguments);
+    REQUIRE(length >= 0);
+    return text;
+}
+
+void text_copy(char *to, size_t capacity, const char *from)
+{
+    size_t length = 0;
+    if (from != NULL) {
+        length = strnlen(from, capacity - 1);
+        memmove(to, from, length);
+    }
+    to[length] = '\0';
+}
+
+bool text_equal(const char *a, const char *b)
+{
+    return a != NULL && b != NULL && strcmp(a, b) == 0;
+}
+
+bool text_starts_with(const char *text, const char *prefix)
+{
+    return strncmp(text, prefix, strlen(prefix)) == 0;
+}
+
+void text_drop(char **text)
+{
+    free(*text);
+    *text = NULL;
+}
+
+void fd_drop(int *fd)
+{
+    if (*fd >= 0)
+        close(*fd);
+    *fd = -1;
+}
+
+int fd_take(int *fd)
+{
+    int taken = *fd;
+    *fd = -1;
+    return taken;
+}

@@ -1,0 +1,47 @@
+/* What every file needs: scoped cleanup, invariants and allocation. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#define KIB ((size_t)1024)
+#define MIB (1024 * KIB)
+#define COUNT(array) (sizeof(array) / sizeof((array)[0]))
+
+/* Calls release(&variable) when the variable leaves scope. Not on exit or exec. */
+#define SCOPED(release) __attribute__((cleanup(release)))
+#define PRINTF(format_index, first_argument) \
+    __attribute__((format(printf, format_index, first_argument)))
+
+/* A broken invariant aborts, in every build. Bad input must never reach one. */
+#define REQUIRE(condition) ((condition) ? (void)0 : invariant_broken(__FILE__, __LINE__))
+_Noreturn void invariant_broken(const char *file, int line);
+
+/*
+ * Zeroed memory. Every size is bounded before it gets here, so running out is not a caller's
+ * doing, and the process aborts: that ends a cell, and the control plane resumes from its store.
+ */
+__attribute__((returns_nonnull)) void *allocate(size_t size);
+__attribute__((returns_nonnull)) char *text_clone(const char *text);
+__attribute__((returns_nonnull)) PRINTF(1, 2) char *text_format(const char *format, ...);
+
+/* Copies as much as fits and always terminates. NULL is the empty text. */
+void text_copy(char *to, size_t capacity, const char *from);
+#define TEXT_COPY(array, from) text_copy(array, sizeof(array), from)
+
+/* False if either is NULL. Not for secrets. */
+bool text_equal(const char *a, const char *b);
+bool text_starts_with(const char *text, const char *prefix);
+
+/* For SCOPED. Each leaves its variable empty, so it may also be called early. */
+void text_drop(char **text);
+void fd_drop(int *fd);
+
+/* Hands a scoped descriptor on, leaving -1 behind. */
+int fd_take(int *fd);
+
+static inline size_t size_min(size_t a, size_t b)
+{
+    return a < b ? a : b;
+}

@@ -1,0 +1,34 @@
+#include "shared/clock.h"
+
+#include <stdio.h>
+#include <time.h>
+
+static int64_t read_clock(clockid_t clock)
+{
+    struct timespec now;
+    int status = clock_gettime(clock, &now);
+    REQUIRE(status == 0);
+    return SECONDS(now.tv_sec) + now.tv_nsec / 1000000;
+}
+
+int64_t clock_wall(void)
+{
+    return read_clock(CLOCK_REALTIME);
+}
+
+int64_t clock_boot(void)
+{
+    return read_clock(CLOCK_BOOTTIME);
+}
+
+struct time_text clock_format(int64_t wall)
+{
+    struct time_text out = {0};
+    time_t seconds = wall / 1000;
+    struct tm parts;
+
+    REQUIRE(wall >= 0 && gmtime_r(&seconds, &parts) != NULL);
+    size_t length = strftime(out.text, sizeof(out.text), "%Y-%m-%dT%H:%M:%S", &parts);
+    (void)snprintf(out.text + length, sizeof(out.text) - length, ".%03dZ", (int)(wall % 1000));
+    return out;
+}

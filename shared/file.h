@@ -1,0 +1,16 @@
+/* Small files, read and written whole. */
+#pragma once
+
+#include <sys/types.h>
+
+#include "shared/buffer.h"
+#include "shared/result.h"
+
+/*
+ * Appends a regular file of at most max_size bytes. It never blocks on a FIFO or a device. flags
+ * are added to those of open(2): pass O_NOFOLLOW for a file that a peer can replace.
+ */
+RESULT file_read(const char *path, int flags, size_t max_size, struct buffer *content);
+
+/* Writes all of the bytes to a blocking descriptor. */
+RESULT file_write_all(int fd, struct span bytes);

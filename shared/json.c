@@ -1,0 +1,159 @@
+#include "shared/json.h"
+
+#include <malloc.h>
+#include <stdlib.h>
+#include <string.h>
+
+static void *json_allocate(size_t size)
+{
+    void *memory = malloc(size);
+    REQUIRE(memory != NULL);
+    return memory;
+}
+
+/* A parse leaves copies of its input on the heap, and the input may hold a secret. */
+static void json_release(void *memory)
+{
+    if (memory != NULL)
+        explicit_bzero(memory, malloc_usable_size(memory));
+    free(memory);
+}
+
+void json_setup(void)
+{
+    json_set_alloc_funcs(json_allocate, json_release);
+}
+
+/* jansson recurses 2,048 levels deep and accepts a NUL after a number, so look first. */
+static RESULT check_shape(struct span text, int max_depth)
+{
+    bool in_string = false;
+    bool escaped = false;
+    int depth = 0;
+
+    for (size_t i = 0; i < text.size; i++) {
+        uint8_t byte = text.data[i];
+        if (byte == '\0')
+            return fail(ERR_INVALID, "the JSON holds a raw NUL byte");
+        if (escaped)
+            escaped = false;
+        else if (byte == '"')
+            in_string = !in_string;
+        else if (in_string)
+            escaped = byte == '\\';
+        else if (byte == '[' || byte == '{')
+            depth++;
+        else if (byte == ']' || byte == '}')
+            depth--;
+        if (depth > max_depth)
+            return fail(ERR_INVALID, "the JSON is nested too deeply");
+    }
+    return OK;
+}
+
+/* jansson's own text quotes the input. */
+static const char *describe(enum json_error_code code)
+{
+    if (code == json_error_duplicate_key)
+        return "the JSON has a duplicate key";
+    if (code == json_error_invalid_utf8)
+        return "the JSON is not valid UTF-8";
+    if (code == json_error_numeric_overflow)
+        return "the JSON has a number that does not fit 64 bits";
+    if (code == json_error_premature_end_of_input)
+        return "the JSON ends too early";
+    return "not valid JSON";
+}
+
+result json_read(struct span text, int max_depth, json_t **value)
+{
+    const size_t flags = JSON_REJECT_DUPLICATES | JSON_DECODE_ANY | JSON_ALLOW_NUL;
+    json_error_t error = {0};
+
+    TRY(check_shape(text, max_depth));
+    *value = json_loadb((const char *)text.data, text.size, flags, &error);
+    enum json_error_code code = json_error_code(&error);
+    explicit_bzero(&error, sizeof(error));
+    return *value != NULL ? OK : fail(ERR_INVALID, describe(code));
+}
+
+static int append_piece(const char *piece, size_t size, void *out)
+{
+    buffer_append(out, span_of(piece, size));
+    return 0;
+}
+
+void json_write(struct buffer *out, const json_t *value)
+{
+    int status = json_dump_callback(value, append_piece, out, JSON_COMPACT | JSON_ENCODE_ANY);
+    REQUIRE(status == 0);
+}
+
+const char *json_text(const json_t *value)
+{
+    const char *text = json_string_value(value);
+    return text != NULL && strlen(text) == json_string_length(value) ? text : NULL;
+}
+
+const char *json_get_text(const json_t *object, const char *key)
+{
+    return json_text(json_object_get(object, key));
+}
+
+struct span json_span(const json_t *value)
+{
+    if (!json_is_string(value))
+        return span_of_text("");
+    return span_of(json_string_value(value), json_string_length(value));
+}
+
+/* The length of the well-formed UTF-8 sequence at the front (RFC 3629), or 0. */
+static size_t sequence_length(struct span bytes)
+{
+    static const struct {
+        uint8_t first_min, first_max, second_min, second_max, length;
+    } forms[] = {
+        {0xc2, 0xdf, 0x80, 0xbf, 2}, {0xe0, 0xe0, 0xa0, 0xbf, 3}, {0xe1, 0xec, 0x80, 0xbf, 3},
+        {0xed, 0xed, 0x80, 0x9f, 3}, {0xee, 0xef, 0x80, 0xbf, 3}, {0xf0, 0xf0, 0x90, 0xbf, 4},
+        {0xf1, 0xf3, 0x80, 0xbf, 4}, {0xf4, 0xf4, 0x80, 0x8f, 4},
+    };
+    const uint8_t *at = bytes.data;
+
+    if (at[0] < 0x80)
+        return 1;
+    for (size_t i = 0; i < COUNT(forms); i++) {
+        if (at[0] < forms[i].first_min || at[0] > forms[i].first_max)
+            continue;
+        size_t length = forms[i].length;
+        if (bytes.size < length || at[1] < forms[i].second_min || at[1] > forms[i].second_max)
+            return 0;
+        for (size_t next = 2; next < length; next++) {
+            if ((at[next] & 0xc0) != 0x80)
+                return 0;
+        }
+        return length;
+    }
+    return 0;
+}
+
+json_t *json_lossy(struct span bytes)
+{
+    json_t *exact = json_stringn((const char *)bytes.data, bytes.size);
+    if (exact != NULL)
+        return exact;
+
+    SCOPED(buffer_drop) struct buffer text = {0};
+    while (bytes.size > 0) {
+        size_t length = sequence_length(bytes);
+        struct span sequence = span_take(&bytes, length > 0 ? length : 1);
+        buffer_append(&text, length > 0 ? sequence : span_of_text("\xef\xbf\xbd"));
+    }
+    struct span valid = buffer_span(&text);
+    return json_stringn((const char *)valid.data, valid.size);
+}
+
+void json_drop(json_t **value)
+{
+    json_decref(*value);
+    *value = NULL;
+}

@@ -1,0 +1,36 @@
+/* The one way in and out for JSON. */
+#pragma once
+
+#include <jansson.h>
+
+#include "shared/buffer.h"
+#include "shared/result.h"
+
+/* For text from outside. What Ampoule wraps around such a value may add JSON_ENVELOPE_DEPTH. */
+#define JSON_DEPTH_MAX 64
+#define JSON_ENVELOPE_DEPTH 8
+
+/* Call first in main: makes jansson wipe what it frees, and abort when out of memory. */
+void json_setup(void);
+
+/*
+ * Parses any JSON value. Refuses raw NULs, duplicate keys and nesting past max_depth. Strings may
+ * hold an escaped NUL, so read them with json_text or json_span. The caller bounds the size.
+ */
+RESULT json_read(struct span text, int max_depth, json_t **value);
+
+/* Appends the value as compact text, on one line. */
+void json_write(struct buffer *out, const json_t *value);
+
+/* The value as a C string; NULL if it is not a string, or holds a NUL. */
+const char *json_text(const json_t *value);
+const char *json_get_text(const json_t *object, const char *key);
+
+/* A string's bytes; empty for any other value. */
+struct span json_span(const json_t *value);
+
+/* A string of any bytes: each one that is not part of valid UTF-8 becomes U+FFFD. */
+json_t *json_lossy(struct span bytes);
+
+/* For SCOPED. */
+void json_drop(json_t **value);
