@@ -33,7 +33,8 @@ link = $(CC) $(CFLAGS) $(HARDEN) $(LINK) $(LDFLAGS) -o $@ $(filter %.o %.a,$^) $
 all: $(PROGRAMS)
 
 # What every program links, and what only the holders of credentials link.
-SHARED := $(addprefix shared/,base.c buffer.c clock.c file.c frame.c json.c log.c result.c wire.c)
+SHARED := $(addprefix shared/,address.c base.c buffer.c clock.c file.c frame.c json.c log.c \
+                              loop.c result.c wire.c)
 CREDENTIAL := $(addprefix shared/credential/,attestation.c secret.c)
 
 include control-plane/build.mk sidecar/build.mk launcher/build.mk tests/build.mk

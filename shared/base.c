@@ -1,5 +1,6 @@
 #include "shared/base.h"
 
+#include <errno.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -55,6 +56,18 @@ bool text_equal(const char *a, const char *b)
 bool text_starts_with(const char *text, const char *prefix)
 {
     return strncmp(text, prefix, strlen(prefix)) == 0;
+}
+
+bool text_to_number(const char *text, int64_t min, int64_t max, int64_t *number)
+{
+    if (text == NULL || text[0] == '\0' || text[strspn(text, "0123456789")] != '\0')
+        return false;
+    errno = 0;
+    int64_t value = strtoll(text, NULL, 10);
+    if (errno != 0 || value < min || value > max)
+        return false;
+    *number = value;
+    return true;
 }
 
 void text_drop(char **text)

@@ -34,6 +34,9 @@ void text_copy(char *to, size_t capacity, const char *from);
 bool text_equal(const char *a, const char *b);
 bool text_starts_with(const char *text, const char *prefix);
 
+/* Reads decimal digits and nothing else. False if they are absent or out of range. */
+bool text_to_number(const char *text, int64_t min, int64_t max, int64_t *number);
+
 /* For SCOPED. Each leaves its variable empty, so it may also be called early. */
 void text_drop(char **text);
 void fd_drop(int *fd);
