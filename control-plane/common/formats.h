@@ -1,0 +1,34 @@
+/* The small text formats of the API: ids, digests, base64 and times. */
+#pragma once
+
+#include "shared/credential/attestation.h"
+
+/* A version 7 UUID. They sort by time, which keeps the store's indexes compact. */
+void uuid_generate(char id[UUID_SIZE]);
+
+/* Accepts the hyphenated form in either case, and gives it in lower case. */
+bool uuid_parse(const char *text, char id[UUID_SIZE]);
+
+/* 1 to 256 bytes of [A-Za-z0-9._:/-]. */
+bool is_identifier(const char *text);
+
+struct digest {
+    char hex[SHA256_HEX_SIZE];
+};
+
+struct digest digest_of(struct span bytes);
+
+/* Of the value's compact text with sorted keys, so equal values have equal digests. */
+struct digest digest_of_json(const json_t *value);
+
+/* What is stored in place of a token or an attestation. */
+struct digest digest_of_secret(const struct secret *secret);
+bool secret_has_digest(const struct secret *secret, const char *hex);
+bool is_digest(const char *text);
+
+/* Standard base64, with padding. */
+json_t *base64_encode(struct span bytes);
+RESULT base64_decode(struct span text, struct buffer *bytes);
+
+/* RFC 3339 with any offset, from 1970 to 9999, to Unix milliseconds. */
+bool time_parse(const char *text, int64_t *wall);

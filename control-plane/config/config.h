@@ -1,0 +1,91 @@
+/* The configuration, checked and with its secrets loaded. docs/configuration.md has the keys. */
+#pragma once
+
+#include "control-plane/common/problem.h"
+#include "shared/credential/attestation.h"
+
+/* Pools' release set ids are this, the tenant, a slash and the pool's name. */
+#define POOL_RELEASE_PREFIX "ampoule-pool/"
+
+/* Tenant and pool names: 1 to 63 of [A-Za-z0-9._-]. */
+#define NAME_SIZE 64
+
+enum provider_kind {
+    PROVIDER_LOCAL,
+    PROVIDER_KUBERNETES,
+    PROVIDER_KIND_COUNT
+};
+
+struct tenant_config {
+    char name[NAME_SIZE];
+    struct secret *token;
+};
+
+struct pool_config {
+    char name[NAME_SIZE]; /* unique within the tenant */
+    char tenant[NAME_SIZE];
+    enum provider_kind provider;
+    int64_t target;
+    int64_t warm;
+    int64_t ready_floor; /* ready cells that no claim may take */
+    int64_t max_provisioning;
+    int64_t provision_timeout_seconds;
+    int64_t ready_ttl_seconds;
+    int64_t max_lease_seconds;
+
+    /*
+     * All that shapes a cell, with every default filled in; release.policy_digest is its
+     * digest_of_json. It is stored with the cells, so a provider can still verify one after its
+     * pool has changed or gone. Sizes are in bytes, and null means no limit.
+     *
+     *   every pool   provider, runtime_class, workdir, env{}, resident[]|null, network,
+     *                memory, processes, disk, max_file_bytes,
+     *                provision_timeout_seconds, ready_ttl_seconds, max_lease_seconds
+     *   local        root|null, mounts[] (absolute paths, shown read-only at the same place)
+     *   kubernetes   image, launcher_path|null (set if the image has the launcher baked in),
+     *                launcher_image|null, sidecar_image, runtime_class_name|null,
+     *                runtime_handler|null, cpu_millis, node_selector{}, tolerations[],
+     *                image_pull_secrets[], labels{}, service_account, link_address
+     */
+    json_t *shape;
+    struct release release;
+};
+
+struct kubernetes_config {
+    char *namespace_name;
+    char *kubeconfig;  /* NULL: the credentials of the pod that we run in */
+    char *context;     /* NULL: the named kubeconfig's own current context */
+    char *link_listen; /* HOST:PORT on which pods' sidecars are accepted */
+};
+
+struct config {
+    char *path;      /* absolute, as all paths here are */
+    char *listen;    /* HOST:PORT; port 0 picks a free one */
+    char *state_dir; /* may not exist yet */
+
+    struct secret **signing_keys; /* the current one, then the previous ones */
+    size_t signing_key_count;
+    struct secret *operator_token; /* or NULL */
+    json_t *secret_paths;          /* an array of every file that a secret was read from */
+
+    int64_t stop_timeout_seconds;    /* with no proof by then, a cell is quarantined */
+    int64_t health_interval_seconds; /* between pings on each link */
+
+    struct tenant_config *tenants;
+    size_t tenant_count;
+    struct pool_config *pools;
+    size_t pool_count;
+    struct kubernetes_config *kubernetes; /* or NULL */
+};
+
+/* Changes nothing on disk. The problem names the file, the line and the key. */
+RESULT config_load(const char *path, struct config **config, struct problem *problem);
+void config_drop(struct config **config);
+
+/* Each gives NULL if there is none. */
+const struct pool_config *config_pool(const struct config *config, const char *tenant,
+                                      const char *name);
+const struct tenant_config *config_tenant(const struct config *config, const char *name);
+
+/* "local" or "kubernetes". */
+const char *provider_kind_name(enum provider_kind kind);

@@ -1,0 +1,21 @@
+/* The control plane as one running whole. */
+#pragma once
+
+#include "control-plane/common/problem.h"
+
+struct server_options {
+    const char *config_path;
+    /* Or -1. Gets the API's URL and a newline once it is served, and is then closed. */
+    int ready_fd;
+    /* Or -1. When it reaches end of file, the server acts as on SIGINT. */
+    int lifeline_fd;
+};
+
+/*
+ * Serves until told to stop, and logs `serving` with its `url` once it does.
+ *
+ *   SIGHUP   reloads the configuration, and logs `config_reloaded` or `config_refused`
+ *   SIGTERM  returns at once and leaves the cells running, for the next start to take over
+ *   SIGINT   stops every pool's cells and returns once they are proven gone; fails if one is not
+ */
+RESULT server_run(const struct server_options *options, struct problem *problem);
