@@ -5,7 +5,7 @@
 
 const char *result_text(result outcome)
 {
-    static char text[256];
+    static _Thread_local char text[256];
 
     if (!failed(outcome))
         return "no error";

@@ -50,5 +50,5 @@ static inline RESULT fail_system(const char *what)
     return (result){.code = ERR_SYSTEM, .os_error = errno, .what = what};
 }
 
-/* "what", or "what: No such file or directory". Valid until the next call. */
+/* "what", or "what: No such file or directory". Valid until the thread's next call. */
 const char *result_text(result outcome);
