@@ -7,6 +7,9 @@
 /* Pools' release set ids are this, the tenant, a slash and the pool's name. */
 #define POOL_RELEASE_PREFIX "ampoule-pool/"
 
+#define DEFAULT_LISTEN "127.0.0.1:3217"
+#define POOL_TARGET_MAX 100000
+
 /* Tenant and pool names: 1 to 63 of [A-Za-z0-9._-]. */
 #define NAME_SIZE 64
 

@@ -1,0 +1,126 @@
+#include "control-plane/config/credentials.h"
+
+#include <string.h>
+#include <unistd.h>
+
+#include "control-plane/common/formats.h"
+
+#define SIGNING_KEY_SIZE_MIN 32
+#define TOKEN_SIZE_MAX 1024
+
+struct loader {
+    struct config *config;
+    json_t *holders; /* each secret's digest, and the key that first named it */
+};
+
+/* People paste the secret itself where its file's name belongs, and that must not be shown. */
+static RESULT refuse_file(const struct entry *entry, const char *path, const char *cause)
+{
+    const char *name = strrchr(path, '/') + 1;
+    bool is_file_name = yaml_shown_key(name) == name && strchr(name, '.') != NULL;
+
+    if (is_file_name || access(path, F_OK) == 0)
+        return entry_refuse(entry, "names %s: %s", path, cause);
+    return entry_refuse(entry, "must name a file, by its full path or one from %s: %s",
+                        entry->source->dir, cause);
+}
+
+/* What an editor adds unseen would silently become part of the secret. */
+static bool has_byte_order_mark(struct span bytes)
+{
+    if (bytes.size < 4)
+        return false;
+    return memcmp(bytes.data, "\xef\xbb\xbf", 3) == 0 ||
+           (memcmp(bytes.data, "\xff\xfe", 2) == 0 && bytes.data[3] == 0) ||
+           (memcmp(bytes.data, "\xfe\xff", 2) == 0 && bytes.data[2] == 0);
+}
+
+static RESULT load(struct loader *loader, const struct entry *entry, json_t *path,
+                   struct secret **secret)
+{
+    result outcome = secret_load(json_text(path), secret);
+    if (failed(outcome))
+        return refuse_file(entry, json_text(path), result_text(outcome));
+    if (has_byte_order_mark(secret_expose(*secret)))
+        return refuse_file(entry, json_text(path),
+                           "the file starts with a byte order mark; save it as plain ASCII");
+    json_array_append(loader->config->secret_paths, path);
+    return OK;
+}
+
+/* Returns who held it before, or NULL. */
+static const char *note_holder(struct loader *loader, const struct entry *entry,
+                               const struct secret *secret)
+{
+    struct digest digest = digest_of_secret(secret);
+    const char *earlier = json_get_text(loader->holders, digest.hex);
+    if (earlier == NULL)
+        json_object_set_new(loader->holders, digest.hex, json_string(entry->name));
+    return earlier;
+}
+
+static RESULT load_signing_key(struct loader *loader, struct entry entry, json_t *path)
+{
+    struct secret **key = &loader->config->signing_keys[loader->config->signing_key_count++];
+
+    TRY(load(loader, &entry, path, key));
+    if (secret_expose(*key).size < SIGNING_KEY_SIZE_MIN)
+        return refuse_file(
+            &entry, json_text(path),
+            "a signing key needs at least 32 bytes; `openssl rand -hex 32` makes one");
+    note_holder(loader, &entry, *key);
+    return OK;
+}
+
+static bool fits_a_header(struct span token)
+{
+    for (size_t i = 0; i < token.size; i++) {
+        if (token.data[i] <= ' ' || token.data[i] > '~')
+            return false;
+    }
+    return token.size <= TOKEN_SIZE_MAX;
+}
+
+static RESULT load_token(struct loader *loader, struct entry entry, json_t *path,
+                         struct secret **token)
+{
+    TRY(load(loader, &entry, path, token));
+    if (!fits_a_header(secret_expose(*token)))
+        return refuse_file(&entry, json_text(path),
+                           "a token goes in an HTTP header, so it must be one line of up to 1024 "
+                           "printable ASCII characters, with no space");
+
+    const char *earlier = note_holder(loader, &entry, *token);
+    if (earlier != NULL)
+        return entry_refuse(&entry, "holds the same secret as %s; each needs its own", earlier);
+    return OK;
+}
+
+result credentials_load(const struct entry *root, const json_t *keys, struct config *config)
+{
+    SCOPED(json_drop) json_t *holders = json_object();
+    struct loader loader = {.config = config, .holders = holders};
+    struct entry previous = entry_member(root, "previous_signing_key_files");
+    struct entry tenants = entry_member(root, "tenants");
+    json_t *previous_paths = json_object_get(keys, "previous_signing_key_files");
+    json_t *operator_path = json_object_get(keys, "operator_token_file");
+
+    /* Keys come first, so that no token can be one: its bearer could then sign. */
+    config->signing_keys =
+        allocate((1 + json_array_size(previous_paths)) * sizeof(struct secret *));
+    TRY(load_signing_key(&loader, entry_member(root, "signing_key_file"),
+                         json_object_get(keys, "signing_key_file")));
+    for (size_t i = 0; i < json_array_size(previous_paths); i++)
+        TRY(load_signing_key(&loader, entry_item(&previous, i), json_array_get(previous_paths, i)));
+
+    if (operator_path != NULL)
+        TRY(load_token(&loader, entry_member(root, "operator_token_file"), operator_path,
+                       &config->operator_token));
+    for (size_t i = 0; i < config->tenant_count; i++) {
+        struct entry tenant = entry_item(&tenants, i);
+        json_t *typed = json_array_get(json_object_get(keys, "tenants"), i);
+        TRY(load_token(&loader, entry_member(&tenant, "token_file"),
+                       json_object_get(typed, "token_file"), &config->tenants[i].token));
+    }
+    return OK;
+}

@@ -1,0 +1,9 @@
+/* Loads the keys and the tokens that the configuration names, and checks them against each other.
+ */
+#pragma once
+
+#include "control-plane/config/config.h"
+#include "control-plane/config/schema.h"
+
+/* keys is the whole file, typed. The configuration must already have its tenants. */
+RESULT credentials_load(const struct entry *root, const json_t *keys, struct config *config);

@@ -1,0 +1,156 @@
+#include "control-plane/config/init.h"
+
+#include <fcntl.h>
+#include <inttypes.h>
+#include <libgen.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "control-plane/config/config.h"
+#include "control-plane/config/values.h"
+#include "shared/file.h"
+
+#define DEFAULT_TARGET 8
+#define DEFAULT_WARM 4
+
+/* The paths made so far, oldest first, so that a failure can be undone. */
+struct made {
+    char **paths;
+    size_t count;
+};
+
+static const struct {
+    const char *name;
+    const char *prefix;
+} secret_files[] = {
+    {INIT_SIGNING_KEY_FILE, "ampsk1_"},
+    {INIT_TENANT_TOKEN_FILE, "amptt1_"},
+    {INIT_OPERATOR_TOKEN_FILE, "ampop1_"},
+};
+
+static char *config_text(const struct init_options *options)
+{
+    return text_format("# Paths are relative to this file. SIGHUP reloads it.\n"
+                       "listen: \"%s\"\n"
+                       "state_dir: " INIT_STATE_DIR "\n"
+                       "signing_key_file: " INIT_SIGNING_KEY_FILE "\n"
+                       "operator_token_file: " INIT_OPERATOR_TOKEN_FILE "\n"
+                       "\n"
+                       "tenants:\n"
+                       "  - {name: " INIT_TENANT ", token_file: " INIT_TENANT_TOKEN_FILE "}\n"
+                       "\n"
+                       "pools:\n"
+                       "  - name: \"%s\"\n"
+                       "    tenant: " INIT_TENANT "\n"
+                       "    provider: local\n"
+                       "    target: %" PRId64 "  # the most cells that may exist at once\n"
+                       "    warm: %" PRId64 "  # how many of them to keep ready\n"
+                       "    # memory: 2Gi\n"
+                       "    # network: false\n"
+                       "    # mounts: [/opt/tools]  # folders of this machine, shown read-only\n",
+                       options->listen, options->pool_name, options->target, options->warm);
+}
+
+static RESULT settle(struct init_options *options, struct problem *problem)
+{
+    if (options->listen == NULL)
+        options->listen = DEFAULT_LISTEN;
+    if (options->pool_name == NULL)
+        options->pool_name = "default";
+    if (options->target == 0) {
+        options->target = DEFAULT_TARGET;
+        options->warm = DEFAULT_WARM;
+    }
+
+    if (!is_host_and_port(options->listen, 0))
+        return complain(problem, ERR_INVALID, "the address to listen on must be " ADDRESS_FORM);
+    if (!is_config_name(options->pool_name))
+        return complain(problem, ERR_INVALID, "a pool's name must be " NAME_FORM);
+    if (options->warm < 0 || options->warm > options->target || options->target > POOL_TARGET_MAX)
+        return complain(problem, ERR_INVALID,
+                        "target must be from 1 to %d, and warm from 0 to target", POOL_TARGET_MAX);
+    return OK;
+}
+
+/* A new name is durable only once its folder is. */
+static RESULT note_made(struct made *made, const char *path)
+{
+    made->paths[made->count++] = text_clone(path);
+
+    SCOPED(text_drop) char *scratch = text_clone(path);
+    SCOPED(fd_drop) int fd = open(dirname(scratch), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    return fd >= 0 && fsync(fd) == 0 ? OK : fail_system("cannot flush its folder");
+}
+
+static RESULT make_folders(struct made *made, const char *dir, struct problem *problem)
+{
+    for (size_t length = 1; length <= strlen(dir); length++) {
+        if (dir[length] != '/' && dir[length] != '\0')
+            continue;
+        SCOPED(text_drop) char *path = text_format("%.*s", (int)length, dir);
+        if (mkdir(path, 0700) == 0)
+            TRY(complain_about(problem, path, note_made(made, path)));
+        else if (errno != EEXIST)
+            return complain_about(problem, path, fail_system("cannot make the folder"));
+    }
+    return OK;
+}
+
+static RESULT write_new(struct made *made, const char *path, mode_t mode, struct span text)
+{
+    SCOPED(fd_drop) int fd = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode);
+    if (fd < 0)
+        return fail_system("cannot create the file");
+    TRY(note_made(made, path));
+    TRY(file_write_all(fd, text));
+    return fsync(fd) == 0 ? OK : fail_system("cannot flush the file");
+}
+
+static RESULT make_file(struct made *made, const char *dir, const char *name, mode_t mode,
+                        struct span text, struct problem *problem)
+{
+    SCOPED(text_drop) char *path = text_format("%s/%s", dir, name);
+    result outcome = write_new(made, path, mode, text);
+    if (outcome.os_error == EEXIST)
+        return complain(problem, ERR_CONFLICT, "%s already exists, so nothing was written", path);
+    return complain_about(problem, path, outcome);
+}
+
+static RESULT make_all(struct made *made, const char *dir, const struct init_options *options,
+                       struct problem *problem)
+{
+    SCOPED(text_drop) char *text = config_text(options);
+
+    TRY(make_folders(made, dir, problem));
+    TRY(make_file(made, dir, INIT_CONFIG_FILE, 0644, span_of_text(text), problem));
+    for (size_t i = 0; i < COUNT(secret_files); i++) {
+        SCOPED(secret_drop) struct secret *secret = secret_generate(secret_files[i].prefix);
+        SCOPED(buffer_drop) struct buffer line = {0};
+        buffer_append(&line, secret_expose(secret));
+        buffer_append(&line, span_of_text("\n"));
+        TRY(make_file(made, dir, secret_files[i].name, 0600, buffer_span(&line), problem));
+    }
+    return OK;
+}
+
+result config_init(const char *dir, const struct init_options *options, struct problem *problem)
+{
+    struct init_options settled = options != NULL ? *options : (struct init_options){0};
+    TRY(settle(&settled, problem));
+    if (dir[0] == '\0')
+        return complain(problem, ERR_INVALID, "the folder's name is empty");
+
+    size_t most_paths = strlen(dir) + 1 + COUNT(secret_files);
+    struct made made = {.paths = allocate(most_paths * sizeof(char *))};
+    result outcome = make_all(&made, dir, &settled, problem);
+    while (made.count > 0) {
+        SCOPED(text_drop) char *path = made.paths[--made.count];
+        if (failed(outcome))
+            (void)remove(path);
+    }
+    free(made.paths);
+    return outcome;
+}

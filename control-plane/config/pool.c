@@ -1,0 +1,223 @@
+#include "control-plane/config/pool.h"
+
+#include <inttypes.h>
+
+#include "control-plane/common/formats.h"
+#include "control-plane/config/kubernetes.h"
+#include "control-plane/config/values.h"
+
+#define LOCAL "local"
+#define KUBERNETES "kubernetes"
+#define DAY 86400
+#define SECONDS_MAX (INT64_C(365) * DAY)
+#define DEFAULT_PROVISIONING_MAX 8
+#define SHAPE_SIZE_MAX (128 * KIB)
+
+static const char *const provider_names[PROVIDER_KIND_COUNT + 1] = {
+    [PROVIDER_LOCAL] = LOCAL,
+    [PROVIDER_KUBERNETES] = KUBERNETES,
+};
+static const char *const local_classes[] = {"local_namespaces", NULL};
+static const char *const pod_classes[] = {"gvisor_lower_risk", "kata_microvm", "shared_kernel",
+                                          NULL};
+
+static const struct rule any_text = {.read = read_text};
+static const struct rule any_path = {.read = read_path};
+static const struct rule any_toleration = {.read = read_toleration};
+static const struct rule any_object_name = {.read = read_object_name};
+static const struct rule variable_name = {
+    .read = read_text, .pattern = "^[^=]+$", .expected = "a name that is not empty and has no ="};
+
+/* The provider is first, since it decides which of the other rules hold. */
+static const struct rule pool_rules[] = {
+    {"provider", .read = read_choice, .fallback = LOCAL, .choices = provider_names},
+    {"name", .read = read_name, .required = true},
+    {"tenant", .read = read_name, .required = true},
+    {"target", .read = read_integer, .required = true, .max = POOL_TARGET_MAX},
+    {"warm", .read = read_integer, .max = POOL_TARGET_MAX},
+    {"ready_floor", .read = read_integer, .fallback = "0", .max = POOL_TARGET_MAX},
+    {"max_provisioning", .read = read_integer, .min = 1, .max = POOL_TARGET_MAX},
+    {"ready_ttl_seconds", .read = read_integer, .fallback = "3600", .min = 1, .max = SECONDS_MAX},
+    {"max_lease_seconds", .read = read_integer, .fallback = "86400", .min = 1, .max = SECONDS_MAX},
+    {"workdir", .read = read_cell_path, .fallback = "/workspace"},
+    {"env", .read = read_map, .fallback = "{}", .names = &variable_name, .each = &any_text},
+    {"resident", .read = read_list, .min = 1, .each = &any_text,
+     .expected = "a list of a program and its arguments, such as [python3, worker.py]"},
+    {"network", .read = read_boolean, .fallback = "false"},
+    {"memory", .read = read_size, .fallback = "2Gi", .min = MIB, .may_be_unlimited = true},
+    {"disk", .read = read_size, .fallback = "2Gi", .min = 64 * KIB},
+    {"max_file_bytes", .read = read_size, .min = 1, .may_be_unlimited = true},
+
+    {"runtime_class", .provider = LOCAL, .read = read_choice, .fallback = "local_namespaces",
+     .choices = local_classes},
+    {"provision_timeout_seconds", .provider = LOCAL, .read = read_integer, .fallback = "60",
+     .min = 1, .max = DAY},
+    {"processes", .provider = LOCAL, .read = read_integer, .fallback = "512", .min = 1,
+     .max = 1 << 22, .may_be_unlimited = true,
+     .elsewhere = "; a pod's limit on processes is the kubelet's podPidsLimit"},
+    {"root", .provider = LOCAL, .read = read_path},
+    {"mounts", .provider = LOCAL, .read = read_list, .fallback = "[]", .each = &any_path},
+
+    {"runtime_class", .provider = KUBERNETES, .read = read_choice, .fallback = "gvisor_lower_risk",
+     .choices = pod_classes},
+    {"provision_timeout_seconds", .provider = KUBERNETES, .read = read_integer, .fallback = "300",
+     .min = 1, .max = DAY},
+    {"image", .provider = KUBERNETES, .read = read_image, .required = true},
+    {"launcher_path", .provider = KUBERNETES, .read = read_cell_path},
+    {"runtime_class_name", .provider = KUBERNETES, .read = read_object_name},
+    {"runtime_handler", .provider = KUBERNETES, .read = read_dns_label},
+    {"cpu", .provider = KUBERNETES, .read = read_cpu, .fallback = "1"},
+    {"node_selector", .provider = KUBERNETES, .read = read_node_selector, .fallback = "{}"},
+    {"tolerations", .provider = KUBERNETES, .read = read_list, .fallback = "[]",
+     .each = &any_toleration},
+    {"image_pull_secrets", .provider = KUBERNETES, .read = read_list, .fallback = "[]",
+     .each = &any_object_name},
+    {"labels", .provider = KUBERNETES, .read = read_pod_labels, .fallback = "{}"},
+    {0},
+};
+
+/* Every other key shapes the cells, so a new one cannot be left out of the digest by mistake. */
+static const char *const keys_outside_shape[] = {"name", "tenant",      "target",
+                                                 "warm", "ready_floor", "max_provisioning"};
+
+const char *provider_kind_name(enum provider_kind kind)
+{
+    REQUIRE(kind < PROVIDER_KIND_COUNT);
+    return provider_names[kind];
+}
+
+result read_pool(const struct entry *entry, const struct rule *rule, json_t **value)
+{
+    SCOPED(json_drop) json_t *provider = NULL;
+
+    (void)rule;
+    TRY(read_member(entry, &pool_rules[0], &provider));
+    return read_section_for(entry, pool_rules, json_text(provider), value);
+}
+
+static int64_t number_or(const json_t *keys, const char *key, int64_t fallback)
+{
+    json_t *value = json_object_get(keys, key);
+    return value != NULL ? json_integer_value(value) : fallback;
+}
+
+static RESULT check_within_target(const struct entry *entry, const char *key, int64_t count,
+                                  int64_t target)
+{
+    struct entry member = entry_member(entry, key);
+    if (count <= target)
+        return OK;
+    return entry_refuse(&member, "must not be more than target, which is %" PRId64, target);
+}
+
+static RESULT take_numbers(const struct entry *entry, const json_t *keys, struct pool_config *pool)
+{
+    pool->target = number_or(keys, "target", 0);
+    pool->warm = number_or(keys, "warm", pool->target);
+    pool->ready_floor = number_or(keys, "ready_floor", 0);
+    int64_t at_once = (int64_t)size_min((size_t)pool->target, DEFAULT_PROVISIONING_MAX);
+    pool->max_provisioning = number_or(keys, "max_provisioning", at_once > 0 ? at_once : 1);
+    pool->provision_timeout_seconds = number_or(keys, "provision_timeout_seconds", 0);
+    pool->ready_ttl_seconds = number_or(keys, "ready_ttl_seconds", 0);
+    pool->max_lease_seconds = number_or(keys, "max_lease_seconds", 0);
+
+    TRY(check_within_target(entry, "warm", pool->warm, pool->target));
+    return check_within_target(entry, "ready_floor", pool->ready_floor, pool->target);
+}
+
+static json_t *shape_of(json_t *keys, const char *provider)
+{
+    json_t *shape = json_deep_copy(keys);
+
+    for (const struct rule *rule = pool_rules; rule->key != NULL; rule++) {
+        if (rule_holds_for(rule, provider) && json_object_get(shape, rule->key) == NULL)
+            json_object_set_new(shape, rule->key, json_null());
+    }
+    for (size_t i = 0; i < COUNT(keys_outside_shape); i++)
+        json_object_del(shape, keys_outside_shape[i]);
+    return shape;
+}
+
+static void fill_in(json_t *shape, const char *key, const char *text)
+{
+    if (json_get_text(shape, key) == NULL)
+        json_object_set_new(shape, key, text != NULL ? json_string(text) : json_null());
+}
+
+static RESULT add_runtime(const struct entry *entry, json_t *shape)
+{
+    const char *runtime_class = json_get_text(shape, "runtime_class");
+
+    if (text_equal(runtime_class, "gvisor_lower_risk")) {
+        fill_in(shape, "runtime_class_name", "gvisor");
+        fill_in(shape, "runtime_handler", "runsc");
+    } else if (text_equal(runtime_class, "kata_microvm")) {
+        fill_in(shape, "runtime_class_name", "kata");
+        fill_in(shape, "runtime_handler", "kata");
+    }
+
+    bool has_name = json_get_text(shape, "runtime_class_name") != NULL;
+    if (has_name == (json_get_text(shape, "runtime_handler") != NULL))
+        return OK;
+    struct entry lone = entry_member(entry, has_name ? "runtime_class_name" : "runtime_handler");
+    return entry_refuse(&lone, "needs %s beside it, so that the RuntimeClass can be checked",
+                        has_name ? "runtime_handler" : "runtime_class_name");
+}
+
+static RESULT add_cluster(const struct entry *entry, const json_t *cluster, json_t *shape)
+{
+    struct entry provider = entry_member(entry, "provider");
+    bool baked_in = json_get_text(shape, "launcher_path") != NULL;
+    const char *launcher_image = json_get_text(cluster, "launcher_image");
+
+    if (cluster == NULL)
+        return entry_refuse(&provider, "is kubernetes, but the file has no kubernetes section");
+    if (!baked_in && launcher_image == NULL)
+        return entry_refuse(entry, "needs kubernetes.launcher_image, or a launcher_path if its "
+                                   "image has the launcher baked in");
+    fill_in(shape, "launcher_image", baked_in ? NULL : launcher_image);
+    fill_in(shape, "sidecar_image", json_get_text(cluster, "sidecar_image"));
+    fill_in(shape, "service_account", json_get_text(cluster, "service_account"));
+    fill_in(shape, "link_address", json_get_text(cluster, "link_address"));
+    fill_in(shape, "processes", NULL);
+    json_object_set(shape, "cpu_millis", json_object_get(shape, "cpu"));
+    json_object_del(shape, "cpu");
+    return add_runtime(entry, shape);
+}
+
+static RESULT check_shape(const struct entry *entry, const json_t *shape)
+{
+    struct entry resident = entry_member(entry, "resident");
+
+    if (text_equal(json_text(json_array_get(resident.value, 0)), ""))
+        return entry_refuse(&resident, "must start with the name of a program");
+    /* It travels in one frame, and exec takes no longer a string than this. */
+    if (json_dumpb(shape, NULL, 0, JSON_COMPACT) > SHAPE_SIZE_MAX)
+        return entry_refuse(entry, "is over %zu KiB; shorten its env or resident",
+                            SHAPE_SIZE_MAX / KIB);
+    return OK;
+}
+
+result pool_config_build(const struct entry *entry, json_t *keys, json_t *cluster,
+                         struct pool_config *pool)
+{
+    const char *provider = json_get_text(keys, "provider");
+
+    TEXT_COPY(pool->name, json_get_text(keys, "name"));
+    TEXT_COPY(pool->tenant, json_get_text(keys, "tenant"));
+    pool->provider = text_equal(provider, KUBERNETES) ? PROVIDER_KUBERNETES : PROVIDER_LOCAL;
+    TRY(take_numbers(entry, keys, pool));
+
+    pool->shape = shape_of(keys, provider);
+    if (pool->provider == PROVIDER_KUBERNETES)
+        TRY(add_cluster(entry, cluster, pool->shape));
+    TRY(check_shape(entry, pool->shape));
+
+    SCOPED(text_drop)
+    char *set_id = text_format(POOL_RELEASE_PREFIX "%s/%s", pool->tenant, pool->name);
+    struct digest digest = digest_of_json(pool->shape);
+    TEXT_COPY(pool->release.set_id, set_id);
+    TEXT_COPY(pool->release.runtime_class, json_get_text(pool->shape, "runtime_class"));
+    TEXT_COPY(pool->release.policy_digest, digest.hex);
+    return OK;
+}

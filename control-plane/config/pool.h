@@ -1,0 +1,14 @@
+/* A pool's keys, and the shape and the release that follow from them. */
+#pragma once
+
+#include "control-plane/config/config.h"
+#include "control-plane/config/schema.h"
+
+rule_reader read_pool;
+
+/*
+ * keys is what read_pool gave for the entry, and cluster what read_kubernetes gave, or NULL. The
+ * caller drops pool->shape, also after a failure.
+ */
+RESULT pool_config_build(const struct entry *entry, json_t *keys, json_t *cluster,
+                         struct pool_config *pool);
