@@ -1,0 +1,99 @@
+#include "launcher/children.h"
+
+#include <signal.h>
+#include <sys/signalfd.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "launcher/channel.h"
+#include "shared/loop.h"
+
+/* Then the other descriptors get their turn, however fast orphans are made. */
+#define REAPS_PER_TURN 256
+
+static LIST_HEAD(, child) awaited;
+static struct watch signals;
+static struct timer reap_again;
+
+void children_await(struct child *child, void (*exited)(void *owner, int exit_code), void *owner)
+{
+    child->exited = exited;
+    child->owner = owner;
+    LIST_INSERT_HEAD(&awaited, child, entry);
+}
+
+static void report_exit(pid_t pid, int status)
+{
+    struct child *child = NULL;
+
+    LIST_FOREACH (child, &awaited, entry) {
+        if (child->pid != pid)
+            continue;
+        LIST_REMOVE(child, entry);
+        child->pid = 0;
+        child->exited(child->owner,
+                      WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status));
+        return;
+    }
+}
+
+static void reap(void *owner)
+{
+    for (int i = 0; i < REAPS_PER_TURN; i++) {
+        int status = 0;
+        pid_t pid = waitpid(-1, &status, WNOHANG | __WALL);
+        if (pid <= 0)
+            return;
+        report_exit(pid, status);
+    }
+    timer_start(&reap_again, 0, reap, owner);
+}
+
+/* A sender outside our PID namespace has no pid in it, and only kill(2) can give that code. */
+static bool is_request_to_stop(const struct signalfd_siginfo *signal)
+{
+    return signal->ssi_signo == SIGTERM && signal->ssi_code == SI_USER && signal->ssi_pid == 0;
+}
+
+static void on_signals(void *owner, int events)
+{
+    struct signalfd_siginfo taken[16];
+    ssize_t got = read(signals.fd, taken, sizeof(taken));
+
+    (void)events;
+    for (ssize_t i = 0; i < got / (ssize_t)sizeof(taken[0]); i++) {
+        if (is_request_to_stop(&taken[i]))
+            channel_end(fail(ERR_UNAVAILABLE, "SIGTERM came from outside the cell"));
+    }
+    reap(owner);
+}
+
+/*
+ * An ignored signal would stay ignored in evaluation code. This goes around glibc, which will not
+ * touch its own two signals, although its posix_spawn leaves them ignored.
+ */
+static void restore_default_actions(void)
+{
+    static const uint64_t default_action[4];
+
+    for (int number = 1; number < NSIG; number++)
+        syscall(SYS_rt_sigaction, number, default_action, NULL, sizeof(uint64_t));
+}
+
+result children_setup(void)
+{
+    sigset_t all;
+
+    /* Linux shields PID 1 from signals that it does not handle, but not every sandbox does. */
+    sigfillset(&all);
+    if (sigprocmask(SIG_SETMASK, &all, NULL) != 0)
+        return fail_system("cannot block signals");
+    restore_default_actions();
+
+    int fd = signalfd(-1, &all, SFD_NONBLOCK | SFD_CLOEXEC);
+    if (fd < 0)
+        return fail_system("cannot make a signalfd");
+    watch_start(&signals, fd, POLLIN, on_signals, NULL);
+    return OK;
+}

@@ -1,0 +1,18 @@
+/*
+ * Finds all that a command has started. A daemon leaves its session and its parent behind, and
+ * there is no cgroup to ask, so each command gets a mark that fork and exec pass on: a huge value
+ * of its own for RLIMIT_RSS, which the kernel stores and does not enforce. Code that changes the
+ * mark as well is out of reach until the cell ends.
+ */
+#pragma once
+
+#include <sys/resource.h>
+#include <sys/types.h>
+
+rlim_t descendants_new_mark(void);
+
+/* In the command's first process. Where the kernel refuses, sessions and parents still tell. */
+void descendants_take_mark(rlim_t mark);
+
+/* Kills the leader, which must not be reaped yet, its session, all with the mark, and theirs. */
+void descendants_kill(pid_t leader, rlim_t mark);

@@ -1,0 +1,153 @@
+#include "launcher/download.h"
+
+#include <fcntl.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "launcher/fields.h"
+#include "launcher/paths.h"
+#include "launcher/reply.h"
+#include "shared/loop.h"
+
+#define LISTING_MAX MIB
+#define TOO_LARGE "the file is larger than max_bytes"
+
+struct download {
+    struct stream *stream;
+    int fd;
+    int64_t allowance;
+    struct timer next_turn;
+};
+
+static void download_free(void *owner, json_t *answer)
+{
+    struct download *download = owner;
+
+    (void)answer;
+    timer_stop(&download->next_turn);
+    fd_drop(&download->fd);
+    free(download);
+}
+
+static RESULT send_chunk(struct download *download, bool *at_end)
+{
+    uint8_t chunk[FRAME_DATA_MAX];
+    size_t wanted = size_min(stream_credit(download->stream), sizeof(chunk));
+    ssize_t got = read(download->fd, chunk, wanted);
+
+    if (got < 0)
+        return fail_system("cannot read the file");
+    /* A file may grow, and those in /proc do not know their size. */
+    if (got > download->allowance)
+        return fail(ERR_TOO_LARGE, TOO_LARGE);
+    download->allowance -= got;
+    stream_send(download->stream, FRAME_DATA, span_of(chunk, (size_t)got));
+    *at_end = got == 0;
+    return OK;
+}
+
+/* One chunk a turn, so that a large file holds nothing else up. */
+static void take_turn(void *owner)
+{
+    struct download *download = owner;
+    bool at_end = false;
+
+    if (stream_credit(download->stream) == 0)
+        return;
+    result outcome = send_chunk(download, &at_end);
+    if (!failed(outcome) && !at_end) {
+        timer_start(&download->next_turn, 0, take_turn, download);
+        return;
+    }
+    reply_outcome(download->stream, outcome);
+    download_free(download, NULL);
+}
+
+static void on_credit(void *owner, size_t size)
+{
+    struct download *download = owner;
+
+    (void)size;
+    timer_start(&download->next_turn, 0, take_turn, download);
+}
+
+result download_file(struct stream *stream, json_t *request)
+{
+    static const struct stream_events events = {.credit = on_credit, .ended = download_free};
+    SCOPED(text_drop) char *path = NULL;
+    int64_t max_bytes = INT64_MAX;
+    struct stat status;
+
+    TRY(request_path(request, &path));
+    TRY(request_number(request, "max_bytes", INT64_MAX, &max_bytes));
+
+    /* Look first, since even opening a FIFO or a device has effects, and again for a swap. */
+    if (stat(path, &status) != 0)
+        return fail_system("cannot find the file");
+    TRY(path_check_regular(&status));
+    SCOPED(fd_drop) int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
+    if (fd < 0 || fstat(fd, &status) != 0)
+        return fail_system("cannot open the file");
+    TRY(path_check_regular(&status));
+    if (status.st_size > max_bytes)
+        return fail(ERR_TOO_LARGE, TOO_LARGE);
+
+    struct download *download = allocate(sizeof(*download));
+    *download = (struct download){.stream = stream, .fd = fd_take(&fd), .allowance = max_bytes};
+    stream_attach(stream, &events, download);
+    take_turn(download);
+    return OK;
+}
+
+static const char *type_name(mode_t mode)
+{
+    if (S_ISREG(mode))
+        return "file";
+    if (S_ISDIR(mode))
+        return "directory";
+    return S_ISLNK(mode) ? "symlink" : "other";
+}
+
+static RESULT append_entry(struct buffer *listing, DIR *directory, const char *name)
+{
+    struct stat status;
+
+    if (text_equal(name, ".") || text_equal(name, ".."))
+        return OK;
+    if (fstatat(dirfd(directory), name, &status, AT_SYMLINK_NOFOLLOW) != 0)
+        return errno == ENOENT ? OK : fail_system("cannot look at an entry of the directory");
+
+    SCOPED(json_drop)
+    json_t *entry = json_pack("{sosssIsi}", "name", json_lossy(span_of_text(name)), "type",
+                              type_name(status.st_mode), "size", (json_int_t)status.st_size, "mode",
+                              (int)(status.st_mode & ALLPERMS));
+    if (listing->size > 1)
+        buffer_append(listing, span_of_text(","));
+    json_write(listing, entry);
+    return listing->size < LISTING_MAX ? OK : fail(ERR_TOO_LARGE, "the listing is over 1 MiB");
+}
+
+result download_listing(struct stream *stream, json_t *request)
+{
+    SCOPED(text_drop) char *path = NULL;
+    SCOPED(buffer_drop) struct buffer listing = {0};
+
+    TRY(request_path(request, &path));
+    SCOPED(directory_drop) DIR *directory = opendir(path);
+    if (directory == NULL)
+        return fail_system("cannot open the directory");
+
+    buffer_append(&listing, span_of_text("["));
+    for (;;) {
+        errno = 0;
+        const struct dirent *entry = readdir(directory);
+        if (entry == NULL)
+            break;
+        TRY(append_entry(&listing, directory, entry->d_name));
+    }
+    if (errno != 0)
+        return fail_system("cannot read the directory");
+    buffer_append(&listing, span_of_text("]"));
+    reply_bytes(stream, buffer_span(&listing));
+    return OK;
+}

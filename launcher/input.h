@@ -1,0 +1,25 @@
+/* A command's standard input: first the text in its request, then `stdin` requests in turn. */
+#pragma once
+
+#include "shared/loop.h"
+#include "shared/wire.h"
+
+struct feed;
+
+/* It lives inside its owner. */
+struct input {
+    struct watch watch; /* stopped once the pipe is closed, from either side */
+    struct buffer unwritten;
+    int64_t offset;    /* the bytes that `stdin` requests have brought */
+    bool ended;        /* no more may come */
+    struct feed *feed; /* the open `stdin` request, if any */
+};
+
+/* Takes over the pipe. */
+void input_start(struct input *input, int fd, struct span text, bool more_follows);
+
+/* Serves a `stdin` request, which displaces any other. With no input, its bytes are dropped. */
+RESULT input_feed(struct input *input, struct stream *stream, const json_t *request);
+
+/* Closes the pipe. An open request goes on without the input, which may then be freed. */
+void input_stop(struct input *input);

@@ -1,0 +1,31 @@
+/* A pipe from evaluation code, passed on to a stream only as fast as the stream takes it. */
+#pragma once
+
+#include "shared/loop.h"
+#include "shared/wire.h"
+
+/* It lives inside its owner. */
+struct output {
+    struct watch watch; /* stopped once all that counts has been passed on */
+    struct stream *stream;
+    enum frame_kind kind;
+    size_t owed; /* SIZE_MAX until output_cut */
+    void (*progressed)(void *owner);
+    void *owner;
+};
+
+/* Takes over the pipe. Set stream, kind, progressed and owner first. */
+void output_start(struct output *output, int fd);
+
+/* Call when the stream's credit has grown. */
+void output_resume(struct output *output);
+
+/* The command has exited: what is in the pipe now is its output, and the rest a daemon's. */
+void output_cut(struct output *output);
+
+/* Passes nothing more on. */
+void output_stop(struct output *output);
+bool output_is_done(const struct output *output);
+
+/* Takes over a pipe that nobody wants to hear, so that its writers neither block nor die. */
+void output_discard(int fd);

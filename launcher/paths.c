@@ -1,0 +1,58 @@
+#include "launcher/paths.h"
+
+#include <string.h>
+
+static char *working_directory;
+
+void path_set_workdir(const char *workdir)
+{
+    REQUIRE(working_directory == NULL);
+    working_directory = text_clone(workdir);
+}
+
+char *path_from_workdir(const char *path)
+{
+    return path[0] == '/' ? text_clone(path) : text_format("%s/%s", working_directory, path);
+}
+
+result path_make_parents(const char *path)
+{
+    SCOPED(text_drop) char *parent = text_clone(path);
+
+    for (char *slash = strchr(parent, '/'); slash != NULL; slash = strchr(slash + 1, '/')) {
+        *slash = '\0';
+        if (slash != parent && mkdir(parent, 0777) != 0 && errno != EEXIST)
+            return fail_system("cannot create a parent directory");
+        *slash = '/';
+    }
+    return OK;
+}
+
+result path_check_regular(const struct stat *status)
+{
+    if (S_ISREG(status->st_mode))
+        return OK;
+    errno = S_ISDIR(status->st_mode) ? EISDIR : ENXIO;
+    return fail_system("the path is not that of a regular file");
+}
+
+bool directory_next_number(DIR *directory, int *number)
+{
+    const struct dirent *entry = NULL;
+    int64_t value = 0;
+
+    while ((entry = readdir(directory)) != NULL) {
+        if (text_to_number(entry->d_name, 0, INT32_MAX, &value)) {
+            *number = (int)value;
+            return true;
+        }
+    }
+    return false;
+}
+
+void directory_drop(DIR **directory)
+{
+    if (*directory != NULL)
+        closedir(*directory);
+    *directory = NULL;
+}

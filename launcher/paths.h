@@ -1,0 +1,25 @@
+/* Paths and directories. */
+#pragma once
+
+#include <dirent.h>
+#include <sys/stat.h>
+
+#include "shared/result.h"
+
+/* Names where relative paths start from now on. */
+void path_set_workdir(const char *workdir);
+
+/* The caller frees the result. It goes by name, so a workdir that is made anew still works. */
+char *path_from_workdir(const char *path);
+
+/* Creates each missing directory that comes before a slash in the path. */
+RESULT path_make_parents(const char *path);
+
+/* Fails with EISDIR for a directory, and ENXIO for anything else but a regular file. */
+RESULT path_check_regular(const struct stat *status);
+
+/* Skips to the next entry whose name is a number, as in /proc. False at the end. */
+bool directory_next_number(DIR *directory, int *number);
+
+/* For SCOPED. */
+void directory_drop(DIR **directory);

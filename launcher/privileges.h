@@ -1,0 +1,10 @@
+/* What the launcher gives up, for itself and for all that it starts. A failure is fatal. */
+#pragma once
+
+#include "shared/result.h"
+
+/* Leaves no capability, no way to gain one, no core dump and a seccomp filter, all read back. */
+RESULT privileges_drop(void);
+
+/* Closes every descriptor above 2 that the launcher did not open itself. */
+RESULT privileges_close_inherited(void);

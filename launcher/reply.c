@@ -1,0 +1,98 @@
+#include "launcher/reply.h"
+
+#include <stdlib.h>
+
+struct sending {
+    struct stream *stream;
+    struct buffer rest;
+};
+
+void reply_done(struct stream *stream)
+{
+    SCOPED(json_drop) json_t *answer = json_object();
+    stream_answer(stream, answer);
+}
+
+void reply_refusal(struct stream *stream, const char *code, const char *message)
+{
+    SCOPED(json_drop) json_t *answer = json_pack("{ssss}", "error", code, "message", message);
+    stream_answer(stream, answer);
+}
+
+static const char *code_for(result failure)
+{
+    static const struct {
+        enum err code;
+        int os_error;
+        const char *name;
+    } codes[] = {
+        {ERR_INVALID, 0, "bad_request"},
+        {ERR_NOT_FOUND, 0, "not_found"},
+        {ERR_CONFLICT, 0, "conflict"},
+        {ERR_BUSY, 0, "too_many_requests"},
+        {ERR_TOO_LARGE, 0, "file_too_large"},
+        {ERR_SYSTEM, EFBIG, "file_too_large"},
+        {ERR_SYSTEM, ENOENT, "file_not_found"},
+        {ERR_SYSTEM, EACCES, "permission_denied"},
+        {ERR_SYSTEM, EPERM, "permission_denied"},
+        {ERR_SYSTEM, EROFS, "permission_denied"},
+        {ERR_SYSTEM, EISDIR, "is_a_directory"},
+        {ERR_SYSTEM, ENOTDIR, "not_a_directory"},
+        {ERR_SYSTEM, ENOSPC, "no_space"},
+        {ERR_SYSTEM, EDQUOT, "no_space"},
+        {ERR_SYSTEM, EAGAIN, "too_many_requests"},
+        {ERR_SYSTEM, EMFILE, "too_many_requests"},
+        {ERR_SYSTEM, ENAMETOOLONG, "bad_request"},
+    };
+
+    for (size_t i = 0; i < COUNT(codes); i++) {
+        if (codes[i].code == failure.code && codes[i].os_error == failure.os_error)
+            return codes[i].name;
+    }
+    return "io_error";
+}
+
+void reply_outcome(struct stream *stream, result outcome)
+{
+    if (!failed(outcome))
+        reply_done(stream);
+    else if (outcome.os_error == ENXIO) /* the system's words for it speak of devices */
+        reply_refusal(stream, "not_a_file", outcome.what);
+    else
+        reply_refusal(stream, code_for(outcome), result_text(outcome));
+}
+
+static void sending_free(void *owner, json_t *answer)
+{
+    struct sending *sending = owner;
+
+    (void)answer;
+    buffer_drop(&sending->rest);
+    free(sending);
+}
+
+static void send_more(void *owner, size_t granted)
+{
+    struct sending *sending = owner;
+    struct span rest = buffer_span(&sending->rest);
+    struct span piece = span_take(&rest, stream_credit(sending->stream));
+
+    (void)granted;
+    stream_send(sending->stream, FRAME_DATA, piece);
+    buffer_consume(&sending->rest, piece.size);
+    if (rest.size == 0) {
+        reply_done(sending->stream);
+        sending_free(sending, NULL);
+    }
+}
+
+void reply_bytes(struct stream *stream, struct span bytes)
+{
+    static const struct stream_events events = {.credit = send_more, .ended = sending_free};
+    struct sending *sending = allocate(sizeof(*sending));
+
+    sending->stream = stream;
+    buffer_append(&sending->rest, bytes);
+    stream_attach(stream, &events, sending);
+    send_more(sending, 0);
+}

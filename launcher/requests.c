@@ -1,0 +1,95 @@
+#include "launcher/requests.h"
+
+#include "launcher/activation.h"
+#include "launcher/channel.h"
+#include "launcher/command.h"
+#include "launcher/download.h"
+#include "launcher/paths.h"
+#include "launcher/reply.h"
+#include "launcher/resident.h"
+#include "launcher/socket.h"
+#include "launcher/spawn.h"
+#include "launcher/upload.h"
+#include "shared/log.h"
+#include "shared/loop.h"
+
+/* A handler that succeeds has taken the stream over. One that fails has not touched it. */
+static const struct operation {
+    const char *name;
+    bool before_activation;
+    result (*handle)(struct stream *stream, json_t *request);
+} operations[] = {
+    {"activate", true, activation_take}, {"result", true, resident_result},
+    {"run", false, command_run},         {"stdin", false, command_stdin},
+    {"signal", false, command_signal},   {"read", false, download_file},
+    {"write", false, upload_file},       {"list", false, download_listing},
+};
+
+static struct timer start_deadline;
+static const char *socket_path;
+static bool started;
+
+static RESULT dispatch(struct stream *stream, json_t *request)
+{
+    if (!started)
+        return fail(ERR_CONFLICT, "the cell has not been started");
+    for (size_t i = 0; i < COUNT(operations); i++) {
+        if (!text_equal(operations[i].name, json_get_text(request, "op")))
+            continue;
+        if (!operations[i].before_activation && !activation_is_done())
+            return fail(ERR_CONFLICT, "the cell has not been activated");
+        return operations[i].handle(stream, request);
+    }
+    return fail(ERR_INVALID, "op names no request that the launcher serves");
+}
+
+static result on_request(void *owner, struct stream *stream, json_t *request)
+{
+    result outcome = dispatch(stream, request);
+
+    (void)owner;
+    if (failed(outcome))
+        reply_outcome(stream, outcome);
+    return OK;
+}
+
+/* One that cannot be made is no reason to end the cell: a command may name another directory. */
+static void make_workdir(const char *workdir)
+{
+    path_set_workdir(workdir);
+
+    SCOPED(text_drop) char *inside = path_from_workdir("");
+    result made = path_make_parents(inside);
+    if (failed(made))
+        LOG(LOG_WARN, "workdir_missing", log_error(made));
+}
+
+static result on_notice(void *owner, json_t *notice)
+{
+    const char *workdir = json_get_text(notice, "workdir");
+
+    (void)owner;
+    if (started || !text_equal(json_get_text(notice, "type"), "start") || workdir == NULL)
+        return fail(ERR_PROTOCOL, "the only notice is one start, with a workdir");
+    started = true;
+    timer_stop(&start_deadline);
+    make_workdir(workdir);
+    TRY(spawn_add_env(json_object_get(notice, "env")));
+    TRY(socket_listen(socket_path, resident_take_message));
+    return resident_start(json_object_get(notice, "resident"));
+}
+
+const struct wire_events requests_events = {.notice = on_notice, .opened = on_request};
+
+static void on_start_deadline(void *owner)
+{
+    (void)owner;
+    channel_end(fail(ERR_PROTOCOL, "no sidecar started the cell within --start-timeout"));
+}
+
+void requests_setup(const struct options *options)
+{
+    socket_path = options->socket;
+    timer_start(&start_deadline, clock_boot() + SECONDS(options->start_timeout), on_start_deadline,
+                NULL);
+}

@@ -1,0 +1,161 @@
+#include "launcher/resident.h"
+
+#include <unistd.h>
+
+#include "launcher/activation.h"
+#include "launcher/channel.h"
+#include "launcher/output.h"
+#include "launcher/reply.h"
+#include "launcher/socket.h"
+#include "launcher/spawn.h"
+
+#define RESULT_MAX MIB
+#define TAIL_MAX (4 * KIB) /* even with every byte escaped, it fits a frame */
+#define TAIL_READS_MAX 256 /* enough for the largest pipe */
+
+static struct {
+    struct process process;
+    struct watch errors;
+    struct buffer tail;
+    bool ready;
+    struct buffer result;
+    char *last_words; /* why there will be no result */
+    struct stream *waiting[WIRE_STREAMS_MAX];
+} resident;
+
+static void say_ready(void)
+{
+    SCOPED(json_drop) json_t *notice = json_pack("{ss}", "type", "ready");
+
+    if (!resident.ready)
+        channel_notify(notice);
+    resident.ready = true;
+}
+
+static void answer_waiting(void)
+{
+    if (resident.result.size == 0 && resident.last_words == NULL)
+        return;
+    for (size_t i = 0; i < COUNT(resident.waiting); i++) {
+        if (resident.waiting[i] != NULL && resident.result.size > 0)
+            reply_bytes(resident.waiting[i], buffer_span(&resident.result));
+        else if (resident.waiting[i] != NULL)
+            reply_refusal(resident.waiting[i], "no_result", resident.last_words);
+        resident.waiting[i] = NULL;
+    }
+}
+
+static void stop_waiting(void *owner, json_t *answer)
+{
+    struct stream **slot = owner;
+
+    (void)answer;
+    *slot = NULL;
+}
+
+result resident_result(struct stream *stream, json_t *request)
+{
+    static const struct stream_events events = {.ended = stop_waiting};
+    size_t slot = 0;
+
+    (void)request;
+    socket_catch_up();
+    while (resident.waiting[slot] != NULL)
+        REQUIRE(++slot < COUNT(resident.waiting));
+    resident.waiting[slot] = stream;
+    stream_attach(stream, &events, &resident.waiting[slot]);
+    answer_waiting();
+    return OK;
+}
+
+static RESULT take_result(const json_t *value)
+{
+    if (value == NULL)
+        return fail(ERR_INVALID, "a result message needs the field result");
+    if (resident.result.size > 0)
+        return OK;
+    json_write(&resident.result, value);
+    if (resident.result.size > RESULT_MAX) {
+        buffer_drop(&resident.result);
+        return fail(ERR_TOO_LARGE, "the result is over 1 MiB");
+    }
+    answer_waiting();
+    return OK;
+}
+
+result resident_take_message(const json_t *message)
+{
+    const char *type = json_get_text(message, "type");
+
+    if (text_equal(type, "result"))
+        return take_result(json_object_get(message, "result"));
+    if (!text_equal(type, "ready"))
+        return fail(ERR_INVALID, "type must be ready or result");
+    say_ready();
+    return OK;
+}
+
+/* True if there may be more to read. */
+static bool read_tail(void)
+{
+    uint8_t chunk[TAIL_MAX];
+
+    if (resident.errors.ready == NULL)
+        return false;
+    ssize_t got = read(resident.process.errors, chunk, sizeof(chunk));
+    if (got > 0) {
+        buffer_append(&resident.tail, span_of(chunk, (size_t)got));
+        buffer_consume(&resident.tail, resident.tail.size - size_min(resident.tail.size, TAIL_MAX));
+    } else if (got == 0 || errno != EAGAIN) {
+        watch_stop(&resident.errors);
+        fd_drop(&resident.process.errors);
+    }
+    return got > 0;
+}
+
+static void on_errors(void *owner, int events)
+{
+    (void)owner;
+    (void)events;
+    (void)read_tail();
+}
+
+static void on_exit_code(void *owner, int exit_code)
+{
+    (void)owner;
+    /* The news of its exit can overtake what it said last. */
+    socket_catch_up();
+    for (int reads = 0; reads < TAIL_READS_MAX; reads++) {
+        if (!read_tail())
+            break;
+    }
+
+    SCOPED(json_drop) json_t *tail = json_lossy(buffer_span(&resident.tail));
+    if (!activation_is_done()) {
+        SCOPED(json_drop)
+        json_t *notice = json_pack("{sssisO}", "type", "resident_exited", "exit_code", exit_code,
+                                   "stderr", tail);
+        channel_notify(notice);
+    }
+    resident.last_words =
+        text_format("the resident exited with code %d and no result%s%s", exit_code,
+                    resident.tail.size > 0 ? "; its stderr ends: " : "", json_string_value(tail));
+    answer_waiting();
+}
+
+result resident_start(json_t *argv)
+{
+    if (argv == NULL || json_is_null(argv)) {
+        resident.last_words = text_clone("the pool has no resident");
+        say_ready();
+        return OK;
+    }
+    SCOPED(json_drop) json_t *request = json_pack("{sO}", "argv", argv);
+    TRY(spawn(request, &resident.process));
+    children_await(&resident.process.child, on_exit_code, NULL);
+    watch_start(&resident.errors, resident.process.errors, POLLIN, on_errors, NULL);
+    output_discard(resident.process.output);
+    fd_drop(&resident.process.input);
+    /* Its report stays open: a resident that cannot start writes there before it says why. */
+    return OK;
+}

@@ -1,0 +1,33 @@
+/* Starts evaluation code. Nothing else in the launcher forks. */
+#pragma once
+
+#include <sys/resource.h>
+
+#include "launcher/children.h"
+#include "launcher/options.h"
+#include "shared/json.h"
+
+/* The caller owns the descriptors, which do not block. */
+struct process {
+    struct child child;
+    rlim_t mark; /* for descendants_kill */
+    int input;
+    int output;
+    int errors;
+    int report; /* for spawn_take_error */
+};
+
+/* Call before privileges_drop, after which our own oom_score_adj cannot be opened. */
+void spawn_setup(const struct options *options);
+
+/* Adds an object of texts, or nothing for NULL, to the environment of all that starts later. */
+RESULT spawn_add_env(json_t *env);
+
+/*
+ * Starts `argv` with the `cwd`, `env` and `user` of the request, in a session of its own. It does
+ * not wait for the exec: a program that cannot start says why on its standard error and exits.
+ */
+RESULT spawn(const json_t *request, struct process *process);
+
+/* Once it has exited: its `spawn_error`, or NULL if it did start. Closes `report`. */
+const char *spawn_take_error(struct process *process);
