@@ -1,0 +1,212 @@
+#include "control-plane/pool/claims.h"
+
+#include "control-plane/common/formats.h"
+#include "control-plane/pool/internal.h"
+#include "control-plane/pool/leases.h"
+#include "control-plane/store/fences.h"
+
+#define LEASE_SECONDS_DEFAULT 120
+#define WORKER_LEASE_SECONDS_MAX 300
+
+/* Leaves out the wait, and the signature, so that a retry outlasts a change of signing key. */
+static struct digest request_digest(const struct claim *claim)
+{
+    const struct release *release = &claim->release;
+    const struct binding *binding = &claim->binding;
+    SCOPED(json_drop) json_t *values = NULL;
+
+    values = json_pack("[s s sss ssss I I]", "ampoule-claim-v1", claim->pool, release->set_id,
+                       release->runtime_class, release->policy_digest, binding->organization_id,
+                       binding->workspace_id, binding->thread_id, binding->runner_session_id,
+                       (json_int_t)claim->lease_seconds, (json_int_t)claim->keepalive_seconds);
+    return digest_of_json(values);
+}
+
+/* The pool that the claim names, or whose current release it names. */
+const struct pool_config *claim_pool(const struct fleet *fleet, const struct claim *claim)
+{
+    const struct release *wanted = &claim->release;
+
+    if (claim->pool[0] != '\0')
+        return config_pool(fleet->config, claim->tenant, claim->pool);
+    for (size_t i = 0; i < fleet->config->pool_count; i++) {
+        const struct pool_config *pool = &fleet->config->pools[i];
+        if (text_equal(pool->tenant, claim->tenant) &&
+            text_equal(pool->release.set_id, wanted->set_id) &&
+            text_equal(pool->release.runtime_class, wanted->runtime_class) &&
+            text_equal(pool->release.policy_digest, wanted->policy_digest))
+            return pool;
+    }
+    return NULL;
+}
+
+static bool is_claimable(struct fleet *fleet, const struct cell *cell, struct moment now)
+{
+    if (cell_is_overdue(cell, now) || now.wall >= cell->expires_at)
+        return false;
+    if (!cell_is_of_pool(cell))
+        return true;
+    const struct tracker *tracker = tracker_find(fleet, cell->identity.cell_id);
+    return tracker != NULL && facts_allow_claim(&tracker->facts);
+}
+
+static RESULT check_floor(struct fleet *fleet, const struct pool_config *pool)
+{
+    struct counts counts = {0};
+
+    if (pool == NULL || pool->ready_floor == 0)
+        return OK;
+    TRY(store_counts(fleet->store, pool->tenant, pool->name, &counts));
+    return counts.ready > pool->ready_floor ? OK : fail(ERR_NOT_FOUND, "the pool is at its floor");
+}
+
+/* ERR_NOT_FOUND if no cell is free. */
+static RESULT find_cell(struct fleet *fleet, const struct claim *claim,
+                        const struct pool_config *pool, struct moment now, struct cell *cell)
+{
+    if (pool == NULL && text_starts_with(claim->release.set_id, POOL_RELEASE_PREFIX))
+        return fail(ERR_NOT_FOUND, "no pool has that release any more");
+    TRY(check_floor(fleet, pool));
+
+    *cell = (struct cell){.identity.release = pool != NULL ? pool->release : claim->release};
+    TEXT_COPY(cell->identity.tenant, claim->tenant);
+    do {
+        TRY(store_cell_next_ready(fleet->store, cell));
+    } while (!is_claimable(fleet, cell, now));
+    return OK;
+}
+
+static int64_t lease_length(const struct claim *claim, const struct pool_config *pool,
+                            const struct cell *cell, struct moment now)
+{
+    int64_t seconds = claim->lease_seconds;
+    if (seconds == LEASE_SECONDS_ABSENT)
+        seconds = LEASE_SECONDS_DEFAULT;
+    seconds = seconds > 0 ? seconds : 1;
+
+    if (pool != NULL)
+        return SECONDS(time_min(seconds, pool->max_lease_seconds));
+    int64_t cell_life = time_min(cell->deadline - now.steady, cell->expires_at - now.wall);
+    return time_min(SECONDS(time_min(seconds, WORKER_LEASE_SECONDS_MAX)), cell_life);
+}
+
+static RESULT lease_a_cell(struct fleet *fleet, const struct claim *claim, struct cell *cell)
+{
+    const struct pool_config *pool = claim_pool(fleet, claim);
+    struct moment now = fleet_now(fleet);
+    TRY(find_cell(fleet, claim, pool, now, cell));
+
+    int64_t length = lease_length(claim, pool, cell, now);
+    cell_move(cell, PHASE_LEASED, now);
+    uuid_generate(cell->lease.id);
+    cell->lease.binding = claim->binding;
+    cell->lease.expires_at = now.wall + length;
+    cell->lease_deadline = now.steady + length;
+    cell->keepalive_seconds = claim->keepalive_seconds;
+    cell->deadline = lease_next_deadline(cell, now);
+    TEXT_COPY(cell->claim_id, claim->claim_id);
+
+    /* A pool's sidecar already holds its key. A worker's cell takes that of the claim's release. */
+    if (pool == NULL && keyring_find(&fleet->keyring, claim->key_id) != NULL)
+        TEXT_COPY(cell->key_id, claim->key_id);
+    SCOPED(secret_drop) struct secret *attestation = keyring_attest(&fleet->keyring, cell);
+    struct digest digest = digest_of_secret(attestation);
+    TEXT_COPY(cell->attestation_digest, digest.hex);
+    return record_lease(fleet, cell);
+}
+
+static RESULT replay(struct fleet *fleet, const struct fence *fence, enum claim_outcome *outcome,
+                     struct cell *cell)
+{
+    *outcome = fence->lease_id[0] != '\0' ? CLAIM_LEASED : CLAIM_EMPTY;
+    if (*outcome == CLAIM_EMPTY)
+        return OK;
+    TRY(lease_load(fleet, fence->tenant, fence->lease_id, cell));
+    if (cell->phase != PHASE_LEASED)
+        return fail(ERR_CONFLICT, "the lease of this claim_id has ended");
+    return OK;
+}
+
+static bool names_unknown_pool(const struct fleet *fleet, const struct claim *claim)
+{
+    return claim->pool[0] != '\0' && claim_pool(fleet, claim) == NULL;
+}
+
+/* For a claim that has no answer yet. A wait that has run out takes no cell, even a free one. */
+static RESULT seek(struct fleet *fleet, const struct claim *claim, bool has_waited,
+                   enum claim_outcome *outcome, struct cell *cell)
+{
+    bool has_time = fleet_now(fleet).steady < claim->deadline;
+
+    *outcome = CLAIM_EMPTY;
+    if (names_unknown_pool(fleet, claim))
+        return has_waited ? OK : fail(ERR_NOT_FOUND, "pool names none of this tenant's pools");
+    if (has_waited && !has_time)
+        return OK;
+
+    result leased = lease_a_cell(fleet, claim, cell);
+    if (leased.code == ERR_NOT_FOUND) {
+        *outcome = has_time ? CLAIM_WAITS : CLAIM_EMPTY;
+        return OK;
+    }
+    *outcome = CLAIM_LEASED;
+    return leased;
+}
+
+static RESULT attempt_fenced(struct fleet *fleet, struct claim *claim, enum claim_outcome *outcome,
+                             struct cell *cell)
+{
+    struct fence fence = {.created_steady = claim->since, .wait_deadline = claim->deadline};
+    TEXT_COPY(fence.tenant, claim->tenant);
+    TEXT_COPY(fence.claim_id, claim->claim_id);
+    TEXT_COPY(fence.digest, claim->digest);
+
+    result found = store_fence(fleet->store, &fence);
+    bool is_retry = found.code != ERR_NOT_FOUND;
+    if (is_retry)
+        TRY(found);
+    if (!text_equal(fence.digest, claim->digest))
+        return fail(ERR_CONFLICT, "this claim_id was used for a different request");
+    if (fence.wait_deadline == 0)
+        return replay(fleet, &fence, outcome, cell);
+
+    claim->since = fence.created_steady;
+    claim->deadline = fence.wait_deadline;
+    TRY(seek(fleet, claim, is_retry || claim->is_waiting, outcome, cell));
+    if (*outcome == CLAIM_WAITS && is_retry)
+        return OK;
+    if (*outcome != CLAIM_WAITS)
+        fence.wait_deadline = 0;
+    if (*outcome == CLAIM_LEASED)
+        TEXT_COPY(fence.lease_id, cell->lease.id);
+    return store_fence_save(fleet->store, &fence);
+}
+
+result claim_attempt(struct fleet *fleet, struct claim *claim, enum claim_outcome *outcome,
+                     struct cell *cell)
+{
+    if (fleet->is_draining)
+        return fail(ERR_UNAVAILABLE, "the control plane is shutting down");
+    if (claim->claim_id[0] == '\0')
+        return seek(fleet, claim, claim->is_waiting, outcome, cell);
+    return attempt_fenced(fleet, claim, outcome, cell);
+}
+
+void fleet_claim(struct fleet *fleet, struct claim *claim)
+{
+    struct digest digest = request_digest(claim);
+    enum claim_outcome outcome = CLAIM_EMPTY;
+    struct cell cell = {0};
+
+    waiting_serve(fleet); /* so that a new claim never passes one that waits */
+    TEXT_COPY(claim->digest, digest.hex);
+    claim->is_waiting = false;
+    claim->since = fleet_now(fleet).steady;
+    claim->deadline = claim->since + claim->wait_ms;
+
+    result attempt = claim_attempt(fleet, claim, &outcome, &cell);
+    if (!failed(attempt) && outcome == CLAIM_WAITS)
+        attempt = waiting_join(fleet, claim);
+    if (!claim->is_waiting)
+        claim->answered(claim, attempt, !failed(attempt) && outcome == CLAIM_LEASED ? &cell : NULL);
+}

@@ -1,0 +1,137 @@
+/* Puts a configuration in force: the first, with the cells that the store holds, or a later one. */
+#include <stdlib.h>
+
+#include "control-plane/pool/internal.h"
+#include "control-plane/pool/leases.h"
+
+struct review {
+    struct fleet *fleet;
+    const struct keyring *keyring;
+    struct problem *problem;
+};
+
+static struct provider *provider_of(const struct fleet *fleet, const struct cell *cell)
+{
+    for (enum provider_kind kind = 0; kind < PROVIDER_KIND_COUNT; kind++) {
+        if (text_equal(provider_kind_name(kind), cell->provider))
+            return fleet->providers[kind];
+    }
+    return NULL;
+}
+
+static RESULT check_cell(void *context, const void *record)
+{
+    const struct review *review = context;
+    const struct cell *cell = record;
+
+    if (cell_is_live(cell) && keyring_find(review->keyring, cell->key_id) == NULL)
+        return complain(review->problem, ERR_CONFLICT,
+                        "cell %s is still %s under a signing key that is no longer listed; keep "
+                        "that key in previous_signing_key_files until its cells have ended",
+                        cell->identity.cell_id, phase_names[cell->phase]);
+    if (cell_is_of_pool(cell) && provider_of(review->fleet, cell) == NULL)
+        return complain(review->problem, ERR_CONFLICT,
+                        "cell %s is not yet proven gone, so the %s section must stay",
+                        cell->identity.cell_id, cell->provider);
+    return OK;
+}
+
+/* A shape is durable before any cell of it is. */
+static RESULT save_shapes(struct store *store, const struct config *config)
+{
+    for (size_t i = 0; i < config->pool_count; i++) {
+        const struct pool_config *pool = &config->pools[i];
+        if (failed(store_shape_save(store, pool->release.policy_digest, pool->shape)))
+            break;
+    }
+    return store_commit(store);
+}
+
+result fleet_reconfigure(struct fleet *fleet, const struct config *config, struct problem *problem)
+{
+    SCOPED(keyring_drop) struct keyring keyring = keyring_of(config);
+    struct review review = {.fleet = fleet, .keyring = &keyring, .problem = problem};
+
+    result checked = store_cell_each_unsettled(fleet->store, check_cell, &review);
+    if (checked.code == ERR_CONFLICT)
+        return checked;
+    TRY(complain_about(problem, config->state_dir, save_shapes(fleet->store, config)));
+
+    keyring_drop(&fleet->keyring);
+    fleet->keyring = keyring_of(config);
+    free(fleet->pools);
+    fleet->pools = allocate(config->pool_count * sizeof(*fleet->pools));
+    fleet->config = config;
+    fleet_reconsider(fleet);
+    return OK;
+}
+
+/*
+ * Within one boot of the machine, steady time goes on exactly where it was. After another, the
+ * best that is known is the wall clock, but never less than the last change to a cell.
+ */
+static RESULT resume_clock(struct fleet *fleet)
+{
+    struct installation installation = {0};
+    TRY(store_installation(fleet->store, &installation));
+
+    int64_t floor_base = installation.clock_floor - fleet->context.boot_clock();
+    bool same_boot = text_equal(installation.boot_id, fleet->context.boot_id);
+    fleet->clock_base = floor_base;
+    if (same_boot && installation.clock_base > floor_base)
+        fleet->clock_base = installation.clock_base;
+    fleet_now(fleet);
+
+    TEXT_COPY(installation.boot_id, fleet->context.boot_id);
+    installation.clock_base = fleet->clock_base;
+    return store_installation_save(fleet->store, &installation);
+}
+
+struct takeover {
+    struct fleet *fleet;
+    json_t *kept_alive; /* the ids of leased cells that have a keepalive */
+};
+
+static RESULT take_over_cell(void *context, const void *record)
+{
+    const struct takeover *takeover = context;
+    const struct cell *cell = record;
+    struct fleet *fleet = takeover->fleet;
+
+    if (cell->phase == PHASE_LEASED && cell->keepalive_seconds > 0)
+        json_array_append_new(takeover->kept_alive, json_string(cell->identity.cell_id));
+    if (!cell_is_of_pool(cell))
+        return OK;
+
+    SCOPED(json_drop) json_t *shape = NULL;
+    TRY(store_shape(fleet->store, cell->identity.release.policy_digest, &shape));
+    struct tracker *tracker =
+        tracker_new(fleet, cell->identity.cell_id, provider_of(fleet, cell), shape);
+    /* How far it got is not known, and a new cell is cheaper than doubt. */
+    if (cell->phase == PHASE_PROVISIONING)
+        tracker_note_fault(tracker, REASON_PROVISION_INTERRUPTED, NULL);
+    return OK;
+}
+
+static RESULT take_over(struct fleet *fleet)
+{
+    SCOPED(json_drop) json_t *kept_alive = json_array();
+    struct takeover takeover = {.fleet = fleet, .kept_alive = kept_alive};
+
+    TRY(resume_clock(fleet));
+    TRY(store_cell_each_unsettled(fleet->store, take_over_cell, &takeover));
+
+    /* No keepalive could reach us while we were down. */
+    for (size_t i = 0; i < json_array_size(kept_alive); i++) {
+        struct cell cell = {0};
+        TRY(store_cell(fleet->store, json_text(json_array_get(kept_alive, i)), &cell));
+        TRY(lease_keep_alive(fleet, &cell));
+    }
+    return store_commit(fleet->store);
+}
+
+result fleet_start(struct fleet *fleet, const struct config *config, struct problem *problem)
+{
+    TRY(fleet_reconfigure(fleet, config, problem));
+    return complain_about(problem, config->state_dir, take_over(fleet));
+}

@@ -1,0 +1,126 @@
+#include "control-plane/pool/decide.h"
+
+#define BACKOFF_MAX SECONDS(30)
+
+static int64_t least(int64_t a, int64_t b)
+{
+    return a < b ? a : b;
+}
+
+static int64_t most(int64_t a, int64_t b)
+{
+    return a > b ? a : b;
+}
+
+bool facts_allow_claim(const struct facts *facts)
+{
+    return facts->verified && facts->linked && facts->fault[0] == '\0';
+}
+
+static bool is_outdated(const struct cell *cell, const struct policy *policy)
+{
+    return policy->pool == NULL || !text_equal(cell->key_id, policy->key_id) ||
+           !text_equal(cell->identity.release.policy_digest, policy->pool->release.policy_digest);
+}
+
+/* NULL while a live cell may go on. */
+static const char *reason_to_stop(const struct cell *cell, const struct facts *facts,
+                                  const struct policy *policy, struct moment now)
+{
+    if (facts->fault[0] != '\0')
+        return facts->fault;
+    if (policy->draining)
+        return REASON_SHUTDOWN;
+    /* A lease outlasts a change to its pool, and a gap in its link: the sidecar dials again. */
+    if (cell->phase == PHASE_LEASED)
+        return NULL;
+    if (is_outdated(cell, policy))
+        return REASON_POOL_CHANGED;
+    if (cell->phase == PHASE_READY && !facts_allow_claim(facts) &&
+        now.steady >= facts->unlinked_since + policy->link_grace)
+        return REASON_LINK_LOST;
+    return NULL;
+}
+
+static bool advance_provisioning(struct cell *cell, const struct facts *facts,
+                                 const struct pool_config *pool, struct moment now)
+{
+    if (cell->identity.provider_cell_id[0] == '\0') {
+        TEXT_COPY(cell->identity.provider_cell_id, facts->provider_cell_id);
+        return facts->provider_cell_id[0] != '\0';
+    }
+    if (!facts_allow_claim(facts))
+        return false;
+    cell_move(cell, PHASE_READY, now);
+    cell->expires_at = now.wall + SECONDS(pool->ready_ttl_seconds);
+    cell->deadline = now.steady + SECONDS(pool->ready_ttl_seconds);
+    return true;
+}
+
+static bool advance_cleanup(struct cell *cell, const struct facts *facts, struct moment now)
+{
+    if (reason_is_symptom(cell->reason) && facts->fault[0] != '\0' &&
+        !reason_is_symptom(facts->fault)) {
+        TEXT_COPY(cell->reason, facts->fault);
+        TEXT_COPY(cell->detail, facts->fault_detail);
+        return true;
+    }
+    if (facts->evidence[0] == '\0')
+        return false;
+    cell_prove_absent(cell, facts->evidence, now);
+    return true;
+}
+
+bool cell_decide(struct cell *cell, const struct facts *facts, const struct policy *policy,
+                 struct moment now)
+{
+    if (!cell_holds_slot(cell))
+        return false;
+    if (!cell_is_live(cell))
+        return advance_cleanup(cell, facts, now);
+    if (cell_is_overdue(cell, now)) {
+        cell_expire(cell, now, policy->stop_timeout);
+        return true;
+    }
+
+    const char *reason = reason_to_stop(cell, facts, policy, now);
+    if (reason != NULL) {
+        cell_stop(cell, DISPOSITION_DESTROYED, reason, facts->fault_detail, now,
+                  now.steady + policy->stop_timeout);
+        return true;
+    }
+    return cell->phase == PHASE_PROVISIONING &&
+           advance_provisioning(cell, facts, policy->pool, now);
+}
+
+static int64_t provisioning_limit(const struct pool_config *pool, enum pool_health health)
+{
+    if (health == POOL_BACKING_OFF)
+        return 0;
+    return health == POOL_RETRYING ? 1 : pool->max_provisioning;
+}
+
+struct pool_plan pool_decide(const struct pool_config *pool, const struct counts *counts,
+                             int64_t waiting_claims, enum pool_health health)
+{
+    int64_t unused = counts->provisioning + counts->ready;
+    int64_t held = unused + counts->leased + counts->stopping + counts->cleanup_pending;
+    int64_t demand = most(pool->warm, pool->ready_floor) + waiting_claims;
+    int64_t wanted = least(demand, most(0, pool->target - counts->leased));
+
+    int64_t create = least(wanted - unused, pool->target - held);
+    create = least(create, provisioning_limit(pool, health) - counts->provisioning);
+    return (struct pool_plan){
+        .create = most(0, create),
+        .stop_ready = most(0, counts->ready - wanted),
+        .stop_provisioning = wanted == 0 ? counts->provisioning : 0,
+    };
+}
+
+int64_t backoff(int64_t first, int64_t failures)
+{
+    int64_t delay = first;
+    for (int64_t i = 1; i < failures && delay < BACKOFF_MAX; i++)
+        delay *= 2;
+    return least(delay, BACKOFF_MAX);
+}

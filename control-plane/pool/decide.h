@@ -1,0 +1,51 @@
+/* The reconciler's decisions. They take values, the time included, and touch nothing. */
+#pragma once
+
+#include "control-plane/pool/lifecycle.h"
+
+/*
+ * What the provider and the link have said of a cell. Facts stay until the cell is gone, so a
+ * decision whose commit failed is simply made again.
+ */
+struct facts {
+    char provider_cell_id[IDENTIFIER_SIZE];
+    bool verified;          /* the provider has read its boundary back */
+    bool linked;            /* its sidecar is connected, and has said ready */
+    int64_t unlinked_since; /* steady */
+    char fault[REASON_SIZE];
+    char fault_detail[NOTE_SIZE];
+    char evidence[NOTE_SIZE]; /* of a stop that matched its order */
+};
+
+struct policy {
+    const struct pool_config *pool; /* NULL if the cell's pool is no longer configured */
+    const char *key_id;             /* of the current signing key */
+    bool draining;
+    int64_t stop_timeout;
+    int64_t link_grace; /* how long a ready cell may be without its link */
+};
+
+/* Takes at most one step with a pool's cell, and says whether it changed the record. */
+bool cell_decide(struct cell *cell, const struct facts *facts, const struct policy *policy,
+                 struct moment now);
+
+bool facts_allow_claim(const struct facts *facts);
+
+struct pool_plan {
+    int64_t create;
+    int64_t stop_ready;
+    int64_t stop_provisioning;
+};
+
+/* While a pool is failing it tries one cell at a time, and none until its backoff has passed. */
+enum pool_health {
+    POOL_HEALTHY,
+    POOL_RETRYING,
+    POOL_BACKING_OFF
+};
+
+struct pool_plan pool_decide(const struct pool_config *pool, const struct counts *counts,
+                             int64_t waiting_claims, enum pool_health health);
+
+/* first, then doubling with each further failure, up to half a minute. */
+int64_t backoff(int64_t first, int64_t failures);

@@ -1,0 +1,140 @@
+/* Where providers and links meet the fleet: they note facts about a cell, and ask about it. */
+#include "control-plane/common/formats.h"
+#include "control-plane/pool/internal.h"
+#include "shared/log.h"
+
+/* NULL if the cell holds no slot, and then there is nothing to note. */
+static struct tracker *news_of(struct fleet *fleet, const char *cell_id)
+{
+    struct tracker *tracker = tracker_find(fleet, cell_id);
+
+    if (tracker != NULL) {
+        tracker_touch(fleet, tracker);
+        fleet->context.needs_turn(fleet->context.owner);
+    }
+    return tracker;
+}
+
+void tracker_note_fault(struct tracker *tracker, const char *reason, const char *detail)
+{
+    struct facts *facts = &tracker->facts;
+
+    if (facts->fault[0] == '\0' ||
+        (reason_is_symptom(facts->fault) && !reason_is_symptom(reason))) {
+        TEXT_COPY(facts->fault, reason);
+        TEXT_COPY(facts->fault_detail, detail);
+    }
+}
+
+static void on_created(void *fleet, const char *cell_id, const char *provider_cell_id)
+{
+    struct tracker *tracker = news_of(fleet, cell_id);
+
+    if (tracker == NULL || tracker->asked != ASKED_TO_CREATE)
+        return;
+    if (!is_identifier(provider_cell_id))
+        tracker_note_fault(tracker, "provision_failed", "the provider gave it no usable identity");
+    else if (tracker->facts.provider_cell_id[0] == '\0')
+        TEXT_COPY(tracker->facts.provider_cell_id, provider_cell_id);
+}
+
+static void on_verified(void *fleet, const char *cell_id)
+{
+    struct tracker *tracker = news_of(fleet, cell_id);
+
+    if (tracker != NULL && tracker->asked == ASKED_TO_WATCH)
+        tracker->facts.verified = true;
+}
+
+static void on_faulted(void *fleet, const char *cell_id, const char *reason, const char *detail)
+{
+    struct tracker *tracker = news_of(fleet, cell_id);
+
+    if (tracker != NULL)
+        tracker_note_fault(tracker, reason, detail);
+}
+
+static bool orders_match(const struct stop_order *a, const struct stop_order *b)
+{
+    return text_equal(a->provider_cell_id, b->provider_cell_id) &&
+           text_equal(a->lease_id, b->lease_id) && a->generation == b->generation &&
+           a->disposition == b->disposition;
+}
+
+static void on_stopped(void *fleet, const struct stop_order *order, const char *evidence)
+{
+    struct tracker *tracker = news_of(fleet, order->cell_id);
+
+    if (tracker == NULL)
+        return;
+    if (tracker->asked == ASKED_TO_STOP && orders_match(order, &tracker->order))
+        TEXT_COPY(tracker->facts.evidence, evidence);
+    else
+        LOG(LOG_WARN, "proof_refused", log_text("cell_id", order->cell_id));
+}
+
+static void on_found(void *fleet, const char *cell_id)
+{
+    strays_note(fleet, cell_id);
+}
+
+const struct provider_events fleet_provider_events = {
+    .created = on_created,
+    .verified = on_verified,
+    .faulted = on_faulted,
+    .stopped = on_stopped,
+    .found = on_found,
+};
+
+void fleet_link_changed(struct fleet *fleet, const char *cell_id, bool is_ready)
+{
+    struct tracker *tracker = news_of(fleet, cell_id);
+
+    if (tracker == NULL)
+        return;
+    if (tracker->facts.linked && !is_ready)
+        tracker->facts.unlinked_since = fleet_now(fleet).steady;
+    tracker->facts.linked = is_ready;
+}
+
+void fleet_link_fault(struct fleet *fleet, const char *cell_id, const char *reason,
+                      const char *detail)
+{
+    on_faulted(fleet, cell_id, reason, detail);
+}
+
+json_t *fleet_cell_shape(struct fleet *fleet, const char *cell_id)
+{
+    struct tracker *tracker = tracker_find(fleet, cell_id);
+    return tracker != NULL ? tracker->shape : NULL;
+}
+
+/* The provider to ask; or NULL, with the question answered. */
+static struct provider *provider_to_ask(struct fleet *fleet, const char *cell_id,
+                                        struct question *question)
+{
+    struct tracker *tracker = tracker_find(fleet, cell_id);
+
+    if (tracker == NULL || tracker->asked == ASKED_TO_STOP || tracker->facts.fault[0] != '\0')
+        question->answer(question, VERDICT_NO);
+    else if (tracker->asked != ASKED_TO_WATCH)
+        question->answer(question, VERDICT_UNKNOWN);
+    else
+        return tracker->provider;
+    return NULL;
+}
+
+void fleet_admit(struct fleet *fleet, const char *cell_id, const struct secret *token,
+                 struct question *question)
+{
+    struct provider *provider = provider_to_ask(fleet, cell_id, question);
+    if (provider != NULL)
+        provider->ops->admit(provider, cell_id, token, question);
+}
+
+void fleet_verify(struct fleet *fleet, const char *cell_id, struct question *question)
+{
+    struct provider *provider = provider_to_ask(fleet, cell_id, question);
+    if (provider != NULL)
+        provider->ops->verify(provider, cell_id, question);
+}

@@ -1,0 +1,128 @@
+/* What the files of this folder share. Nothing outside it includes this. */
+#pragma once
+
+#include <sys/queue.h>
+
+#include "control-plane/common/index.h"
+#include "control-plane/pool/claims.h"
+#include "control-plane/pool/decide.h"
+#include "control-plane/pool/fleet.h"
+
+/* Follows one pool's cell for as long as it holds a slot. The store alone knows its phase. */
+struct tracker {
+    char cell_id[UUID_SIZE];
+    TAILQ_ENTRY(tracker) in_all;
+    TAILQ_ENTRY(tracker) in_undecided;
+    TAILQ_ENTRY(tracker) in_unacted;
+    bool is_undecided;
+    bool is_unacted;
+    int64_t wake_at; /* steady: look again then, even if no fact has come in */
+
+    struct provider *provider;
+    json_t *shape;
+    struct facts facts;
+
+    enum {
+        ASKED_NOTHING,
+        ASKED_TO_CREATE,
+        ASKED_TO_WATCH,
+        ASKED_TO_STOP
+    } asked;
+    struct stop_order order;
+    int64_t stops_sent;
+    int64_t next_stop_at;
+};
+
+/* What is remembered of a configured pool. */
+struct pool_state {
+    bool is_undecided;
+    int64_t failures; /* in a row */
+    int64_t retry_at;
+    char failure[REASON_SIZE];
+    char failure_detail[NOTE_SIZE];
+};
+
+/* A cell as it was written, to be announced if the commit succeeds. */
+struct change {
+    STAILQ_ENTRY(change) entry;
+    struct cell cell;
+};
+
+struct fleet {
+    struct fleet_context context;
+    struct store *store;
+    const struct config *config;
+    struct keyring keyring;
+    struct provider *providers[PROVIDER_KIND_COUNT];
+    struct pool_state *pools; /* one for each of config->pools */
+    int64_t clock_base;
+    bool is_draining;
+    bool store_is_failing;
+
+    struct index trackers_by_id;
+    size_t tracker_count;
+    TAILQ_HEAD(, tracker) trackers;
+    TAILQ_HEAD(, tracker) undecided; /* have news that no decision has seen */
+    TAILQ_HEAD(, tracker) unacted;   /* were decided, and wait for the commit */
+    STAILQ_HEAD(, change) changes;
+    TAILQ_HEAD(claim_queue, claim) waiting; /* first come first */
+    json_t *found;                          /* cell ids from the providers' lists */
+
+    /* Steady times at which each kind of work is next due. */
+    struct {
+        int64_t expiry, trackers, waiting, pools, listing, store_retry;
+    } due;
+};
+
+/* fleet.c */
+void fleet_reconsider(struct fleet *fleet);
+
+/* records.c: every write of a cell goes through these, so that it is announced and acted on. */
+RESULT record_insert(struct fleet *fleet, struct cell *cell);
+RESULT record_update(struct fleet *fleet, struct cell *cell);
+RESULT record_lease(struct fleet *fleet, struct cell *cell);
+RESULT record_stop(struct fleet *fleet, struct cell *cell, enum disposition disposition,
+                   const char *reason);
+RESULT record_expire_if_overdue(struct fleet *fleet, struct cell *cell);
+RESULT records_expire(struct fleet *fleet);
+void records_announce(struct fleet *fleet);
+void records_forget(struct fleet *fleet);
+
+/* trackers.c */
+struct tracker *tracker_new(struct fleet *fleet, const char *cell_id, struct provider *provider,
+                            json_t *shape);
+void tracker_free(struct fleet *fleet, struct tracker *tracker);
+struct tracker *tracker_find(struct fleet *fleet, const char *cell_id);
+void tracker_touch(struct fleet *fleet, struct tracker *tracker);
+void trackers_touch_all(struct fleet *fleet);
+RESULT trackers_decide(struct fleet *fleet);
+void trackers_act(struct fleet *fleet);
+
+/* facts.c */
+void tracker_note_fault(struct tracker *tracker, const char *reason, const char *detail);
+
+/* strays.c */
+void strays_note(struct fleet *fleet, const char *cell_id);
+void strays_act(struct fleet *fleet);
+
+/* pools.c */
+void pool_touch(struct fleet *fleet, const struct pool_config *pool);
+void pools_touch_all(struct fleet *fleet);
+void pools_learn(struct fleet *fleet, const struct cell *cell);
+RESULT pools_decide(struct fleet *fleet);
+
+/* waiting.c */
+RESULT waiting_join(struct fleet *fleet, struct claim *claim);
+void waiting_serve(struct fleet *fleet);
+void waiting_refuse_all(struct fleet *fleet);
+int64_t waiting_count(const struct fleet *fleet, const struct pool_config *pool);
+
+/* claims.c */
+enum claim_outcome {
+    CLAIM_LEASED,
+    CLAIM_EMPTY,
+    CLAIM_WAITS
+};
+RESULT claim_attempt(struct fleet *fleet, struct claim *claim, enum claim_outcome *outcome,
+                     struct cell *cell);
+const struct pool_config *claim_pool(const struct fleet *fleet, const struct claim *claim);

@@ -1,0 +1,35 @@
+/* The signing keys, and everything that is signed with or derived from them. */
+#pragma once
+
+#include "control-plane/store/cells.h"
+
+#define RELEASE_SIGNATURE_PREFIX "swrs1_"
+
+struct signing_key {
+    char id[KEY_ID_SIZE]; /* tells keys apart, and nothing about them */
+    const struct secret *secret;
+};
+
+/* Borrows its secrets from the configuration. */
+struct keyring {
+    struct signing_key *keys; /* the current one first */
+    size_t count;
+};
+
+struct keyring keyring_of(const struct config *config);
+void keyring_drop(struct keyring *keyring);
+
+const struct signing_key *keyring_current(const struct keyring *keyring);
+
+/* NULL if it is not listed. The key of a live cell always is. */
+const struct signing_key *keyring_find(const struct keyring *keyring, const char *id);
+
+/* The listed key that made the signature, or NULL. */
+const struct signing_key *keyring_verify(const struct keyring *keyring,
+                                         const struct release *release, const json_t *signature);
+
+json_t *key_sign_release(const struct signing_key *key, const struct release *release);
+
+/* The key that one cell's sidecar gets. It forges nothing for any other cell. */
+struct secret *keyring_cell_key(const struct keyring *keyring, const struct cell *cell);
+struct secret *keyring_attest(const struct keyring *keyring, const struct cell *cell);

@@ -1,0 +1,87 @@
+#include "control-plane/pool/leases.h"
+
+#include "control-plane/common/formats.h"
+#include "control-plane/pool/internal.h"
+
+result lease_load(struct fleet *fleet, const char *tenant, const char *lease_id, struct cell *cell)
+{
+    result found = store_cell_by_lease(fleet->store, lease_id, cell);
+
+    if (found.code == ERR_UNAVAILABLE)
+        return found;
+    if (failed(found) || !text_equal(cell->identity.tenant, tenant))
+        return fail(ERR_NOT_FOUND, "no such lease");
+    return record_expire_if_overdue(fleet, cell);
+}
+
+result lease_check_attestation(const struct cell *cell, const struct secret *attestation)
+{
+    if (!secret_has_digest(attestation, cell->attestation_digest))
+        return fail(ERR_CONFLICT, "lease_attestation does not match the lease");
+    return OK;
+}
+
+result lease_check_fence(const struct cell *cell, const struct lease_fence *fence)
+{
+    const struct binding *bound = &cell->lease.binding;
+    const struct binding *shown = &fence->binding;
+
+    TRY(lease_check_attestation(cell, fence->attestation));
+    if (fence->generation != cell->lease.generation)
+        return fail(ERR_CONFLICT, "generation does not match the lease");
+    if (!text_equal(shown->organization_id, bound->organization_id))
+        return fail(ERR_CONFLICT, "organization_id does not match the lease");
+    if (!text_equal(shown->workspace_id, bound->workspace_id))
+        return fail(ERR_CONFLICT, "workspace_id does not match the lease");
+    if (!text_equal(shown->thread_id, bound->thread_id))
+        return fail(ERR_CONFLICT, "thread_id does not match the lease");
+    if (!text_equal(shown->runner_session_id, bound->runner_session_id))
+        return fail(ERR_CONFLICT, "runner_session_id does not match the lease");
+    return OK;
+}
+
+result lease_check_live(const struct cell *cell)
+{
+    return cell->phase == PHASE_LEASED ? OK : fail(ERR_CONFLICT, "the lease is no longer live");
+}
+
+result lease_release(struct fleet *fleet, struct cell *cell, enum disposition disposition)
+{
+    if (text_equal(cell->reason, REASON_RELEASED)) {
+        if (cell->disposition != disposition)
+            return fail(ERR_CONFLICT, "the lease was released with another disposition");
+        return OK;
+    }
+    TRY(lease_check_live(cell));
+    return record_stop(fleet, cell, disposition, REASON_RELEASED);
+}
+
+int64_t lease_next_deadline(const struct cell *cell, struct moment now)
+{
+    if (cell->keepalive_seconds == 0)
+        return cell->lease_deadline;
+    return time_min(cell->lease_deadline, now.steady + SECONDS(cell->keepalive_seconds));
+}
+
+result lease_keep_alive(struct fleet *fleet, struct cell *cell)
+{
+    TRY(lease_check_live(cell));
+    int64_t deadline = lease_next_deadline(cell, fleet_now(fleet));
+    if (deadline == cell->deadline)
+        return OK;
+    cell->deadline = deadline;
+    return record_update(fleet, cell);
+}
+
+result cell_write_off(struct fleet *fleet, const char *cell_id, const char *reason,
+                      struct cell *cell)
+{
+    REQUIRE(reason[0] != '\0');
+    TRY(store_cell(fleet->store, cell_id, cell));
+    if (text_equal(cell->write_off, reason))
+        return OK;
+    if (!cell_is_cleanup_pending(cell))
+        return fail(ERR_CONFLICT, "only a cleanup_pending cell can be written off");
+    TEXT_COPY(cell->write_off, reason);
+    return record_update(fleet, cell);
+}

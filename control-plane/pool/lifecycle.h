@@ -1,0 +1,58 @@
+/* The moves that a cell can make. These change a record in memory and touch nothing else. */
+#pragma once
+
+#include "control-plane/store/cells.h"
+#include "shared/clock.h"
+
+/*
+ * Wall time is what we show and sign. Steady time is what every deadline is kept in: it follows
+ * the wall clock forward, and runs on when that steps back.
+ */
+struct moment {
+    int64_t wall;
+    int64_t steady;
+};
+
+bool lifecycle_allows(enum phase from, enum phase to, bool is_pool_cell);
+
+/* Every change of phase goes through here. A move that is not in the table aborts. */
+void cell_move(struct cell *cell, enum phase to, struct moment now);
+
+/* To stopping, with until then to prove it gone. */
+void cell_stop(struct cell *cell, enum disposition disposition, const char *reason,
+               const char *detail, struct moment now, int64_t deadline);
+
+/* To quarantined with no proof. A cell keeps the reason that it was stopped for. */
+void cell_quarantine(struct cell *cell, const char *reason, const char *detail, struct moment now);
+
+/* Records the proof, and ends the cell as its disposition asks if it has not ended yet. */
+void cell_prove_absent(struct cell *cell, const char *evidence, struct moment now);
+
+/* Whether its present phase has run out, and the move that follows from that. */
+bool cell_is_overdue(const struct cell *cell, struct moment now);
+void cell_expire(struct cell *cell, struct moment now, int64_t stop_timeout);
+
+bool cell_is_of_pool(const struct cell *cell);
+bool cell_is_live(const struct cell *cell); /* provisioning, ready or leased */
+bool cell_has_ended(const struct cell *cell);
+bool cell_holds_slot(const struct cell *cell);
+bool cell_is_cleanup_pending(const struct cell *cell);
+
+/* Whether it was stopped because something broke, and not by a caller, a clock or a change. */
+bool cell_was_lost(const struct cell *cell);
+
+/* A lost connection says that something died but not why, so a later cause replaces it. */
+bool reason_is_symptom(const char *reason);
+
+#define REASON_RELEASED "released"
+#define REASON_LEASE_EXPIRED "lease_expired"
+#define REASON_KEEPALIVE_MISSED "keepalive_missed"
+#define REASON_READY_TTL_EXPIRED "ready_ttl_expired"
+#define REASON_PROVISION_TIMEOUT "provision_timeout"
+#define REASON_PROVISION_INTERRUPTED "provision_interrupted"
+#define REASON_POOL_CHANGED "pool_changed"
+#define REASON_SURPLUS "surplus"
+#define REASON_SHUTDOWN "shutdown"
+#define REASON_LINK_LOST "link_lost"
+#define REASON_RETIRED "retired"
+#define REASON_FENCE_MISMATCH "fence_mismatch"

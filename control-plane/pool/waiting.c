@@ -1,0 +1,109 @@
+/* The queue of claims whose callers are connected and waiting for a cell. */
+#include "control-plane/pool/internal.h"
+
+static bool share_a_fence(const struct claim *a, const struct claim *b)
+{
+    return a != NULL && a->claim_id[0] != '\0' && text_equal(a->claim_id, b->claim_id) &&
+           text_equal(a->tenant, b->tenant);
+}
+
+static bool want_the_same(const struct claim *a, const struct claim *b)
+{
+    return a != NULL && text_equal(a->tenant, b->tenant) && text_equal(a->pool, b->pool) &&
+           text_equal(a->release.set_id, b->release.set_id) &&
+           text_equal(a->release.runtime_class, b->release.runtime_class) &&
+           text_equal(a->release.policy_digest, b->release.policy_digest);
+}
+
+/* A retry takes the place of its first request, right behind any twin that is still there. */
+result waiting_join(struct fleet *fleet, struct claim *claim)
+{
+    struct claim *ahead = NULL;
+    struct claim *other = NULL;
+    size_t of_this_tenant = 0;
+
+    TAILQ_FOREACH (other, &fleet->waiting, entry) {
+        of_this_tenant += text_equal(other->tenant, claim->tenant);
+        if (other->since <= claim->since && !share_a_fence(ahead, claim))
+            ahead = other;
+    }
+    if (of_this_tenant >= WAITING_CLAIMS_PER_TENANT)
+        return fail(ERR_BUSY, "this tenant has too many claims waiting");
+
+    if (ahead != NULL)
+        TAILQ_INSERT_AFTER(&fleet->waiting, ahead, claim, entry);
+    else
+        TAILQ_INSERT_HEAD(&fleet->waiting, claim, entry);
+    claim->is_waiting = true;
+    fleet->due.waiting = time_min(fleet->due.waiting, claim->deadline);
+    pool_touch(fleet, claim_pool(fleet, claim));
+    return OK;
+}
+
+void fleet_claim_withdraw(struct fleet *fleet, struct claim *claim)
+{
+    if (!claim->is_waiting)
+        return;
+    TAILQ_REMOVE(&fleet->waiting, claim, entry);
+    claim->is_waiting = false;
+    pool_touch(fleet, claim_pool(fleet, claim));
+    fleet->context.needs_turn(fleet->context.owner);
+}
+
+/* False if it waits on. */
+static bool try_to_answer(struct fleet *fleet, struct claim *claim)
+{
+    enum claim_outcome outcome = CLAIM_EMPTY;
+    struct cell cell = {0};
+    result attempt = fail(ERR_UNAVAILABLE, "the caller has left");
+
+    if (claim->is_connected(claim))
+        attempt = claim_attempt(fleet, claim, &outcome, &cell);
+    if (!failed(attempt) && outcome == CLAIM_WAITS)
+        return false;
+    fleet_claim_withdraw(fleet, claim);
+    claim->answered(claim, attempt, !failed(attempt) && outcome == CLAIM_LEASED ? &cell : NULL);
+    return true;
+}
+
+void waiting_serve(struct fleet *fleet)
+{
+    int64_t now = fleet_now(fleet).steady;
+    const struct claim *found_nothing = NULL;
+    struct claim *next = NULL;
+
+    if (now < fleet->due.waiting)
+        return;
+    fleet->due.waiting = NEVER;
+    for (struct claim *claim = TAILQ_FIRST(&fleet->waiting); claim != NULL; claim = next) {
+        next = TAILQ_NEXT(claim, entry);
+        bool is_hopeless = want_the_same(found_nothing, claim) && now < claim->deadline;
+        if (!is_hopeless && try_to_answer(fleet, claim))
+            continue;
+        found_nothing = claim;
+        fleet->due.waiting = time_min(fleet->due.waiting, claim->deadline);
+    }
+}
+
+void waiting_refuse_all(struct fleet *fleet)
+{
+    while (!TAILQ_EMPTY(&fleet->waiting)) {
+        struct claim *claim = TAILQ_FIRST(&fleet->waiting);
+        fleet_claim_withdraw(fleet, claim);
+        claim->answered(claim, fail(ERR_UNAVAILABLE, "the store cannot be written"), NULL);
+    }
+}
+
+int64_t waiting_count(const struct fleet *fleet, const struct pool_config *pool)
+{
+    const struct claim *previous = NULL;
+    const struct claim *claim = NULL;
+    int64_t count = 0;
+
+    TAILQ_FOREACH (claim, &fleet->waiting, entry) {
+        if (!share_a_fence(previous, claim) && claim_pool(fleet, claim) == pool)
+            count++;
+        previous = claim;
+    }
+    return count;
+}

@@ -1,0 +1,244 @@
+#include "control-plane/store/cells.h"
+
+#include "control-plane/store/query.h"
+
+const char *const phase_names[] = {
+    "", "provisioning", "ready", "leased", "stopping", "destroyed", "quarantined", NULL,
+};
+const char *const disposition_names[] = {"", "destroyed", "quarantined", NULL};
+
+static const struct column columns[] = {
+    {"seq", COLUMN_NUMBER, MEMBER(cell, seq)},
+    {"id", COLUMN_TEXT, MEMBER(cell, identity.cell_id)},
+    {"tenant", COLUMN_TEXT, MEMBER(cell, identity.tenant)},
+    {"pool", COLUMN_TEXT, MEMBER(cell, pool)},
+    {"worker_id", COLUMN_TEXT, MEMBER(cell, worker_id)},
+    {"provider", COLUMN_TEXT, MEMBER(cell, provider)},
+    {"provider_cell_id", COLUMN_TEXT, MEMBER(cell, identity.provider_cell_id)},
+    {"release_set_id", COLUMN_TEXT, MEMBER(cell, identity.release.set_id)},
+    {"runtime_class", COLUMN_TEXT, MEMBER(cell, identity.release.runtime_class)},
+    {"policy_digest", COLUMN_TEXT, MEMBER(cell, identity.release.policy_digest)},
+    {"key_id", COLUMN_TEXT, MEMBER(cell, key_id)},
+    {"phase", COLUMN_NAME, MEMBER(cell, phase), .names = phase_names},
+    {"generation", COLUMN_NUMBER, MEMBER(cell, lease.generation)},
+    {"disposition", COLUMN_NAME, MEMBER(cell, disposition), .names = disposition_names},
+    {"reason", COLUMN_TEXT, MEMBER(cell, reason)},
+    {"detail", COLUMN_TEXT, MEMBER(cell, detail)},
+    {"provider_absent", COLUMN_FLAG, MEMBER(cell, provider_absent)},
+    {"evidence", COLUMN_TEXT, MEMBER(cell, evidence)},
+    {"write_off", COLUMN_TEXT, MEMBER(cell, write_off)},
+    {"expires_at", COLUMN_OPTIONAL, MEMBER(cell, expires_at)},
+    {"deadline", COLUMN_OPTIONAL, MEMBER(cell, deadline)},
+    {"changed_steady", COLUMN_NUMBER, MEMBER(cell, changed_steady)},
+    {"lease_id", COLUMN_TEXT, MEMBER(cell, lease.id)},
+    {"claim_id", COLUMN_TEXT, MEMBER(cell, claim_id)},
+    {"organization_id", COLUMN_TEXT, MEMBER(cell, lease.binding.organization_id)},
+    {"workspace_id", COLUMN_TEXT, MEMBER(cell, lease.binding.workspace_id)},
+    {"thread_id", COLUMN_TEXT, MEMBER(cell, lease.binding.thread_id)},
+    {"runner_session_id", COLUMN_TEXT, MEMBER(cell, lease.binding.runner_session_id)},
+    {"attestation_digest", COLUMN_TEXT, MEMBER(cell, attestation_digest)},
+    {"lease_expires_at", COLUMN_OPTIONAL, MEMBER(cell, lease.expires_at)},
+    {"lease_deadline", COLUMN_OPTIONAL, MEMBER(cell, lease_deadline)},
+    {"keepalive_seconds", COLUMN_OPTIONAL, MEMBER(cell, keepalive_seconds)},
+    {"created_at", COLUMN_NUMBER, MEMBER(cell, timeline.created_at)},
+    {"ready_at", COLUMN_OPTIONAL, MEMBER(cell, timeline.ready_at)},
+    {"leased_at", COLUMN_OPTIONAL, MEMBER(cell, timeline.leased_at)},
+    {"stopping_at", COLUMN_OPTIONAL, MEMBER(cell, timeline.stopping_at)},
+    {"ended_at", COLUMN_OPTIONAL, MEMBER(cell, timeline.ended_at)},
+    {"absent_at", COLUMN_OPTIONAL, MEMBER(cell, timeline.absent_at)},
+    {0},
+};
+
+/* The condition of the index cells_holding, which a query must repeat in order to use it. */
+#define HOLDING                      \
+    "cells INDEXED BY cells_holding" \
+    " WHERE pool IS NOT NULL AND provider_absent = 0 AND write_off IS NULL"
+
+result store_cell_insert(struct store *store, struct cell *cell)
+{
+    static const struct query query = {
+        columns,
+        "INSERT INTO cells (id, tenant, pool, worker_id, provider, provider_cell_id,"
+        " release_set_id, runtime_class, policy_digest, key_id, phase, generation,"
+        " provider_absent, expires_at, deadline, changed_steady, created_at, ready_at)"
+        " VALUES (:id, :tenant, :pool, :worker_id, :provider, :provider_cell_id,"
+        " :release_set_id, :runtime_class, :policy_digest, :key_id, :phase, :generation,"
+        " :provider_absent, :expires_at, :deadline, :changed_steady, :created_at, :ready_at)",
+    };
+    TRY(query_write(store, &query, cell));
+    cell->seq = sqlite3_last_insert_rowid(store->db);
+    return OK;
+}
+
+result store_cell_update(struct store *store, const struct cell *cell)
+{
+    static const struct query query = {
+        columns,
+        "UPDATE cells SET provider_cell_id = :provider_cell_id, phase = :phase,"
+        " disposition = :disposition, reason = :reason, detail = :detail,"
+        " provider_absent = :provider_absent, evidence = :evidence, write_off = :write_off,"
+        " expires_at = :expires_at, deadline = :deadline, changed_steady = :changed_steady,"
+        " ready_at = :ready_at, stopping_at = :stopping_at, ended_at = :ended_at,"
+        " absent_at = :absent_at WHERE seq = :seq",
+    };
+    return query_write(store, &query, cell);
+}
+
+result store_cell_lease(struct store *store, const struct cell *cell)
+{
+    static const struct query query = {
+        columns,
+        "UPDATE cells SET phase = :phase, generation = :generation, key_id = :key_id,"
+        " deadline = :deadline, changed_steady = :changed_steady, leased_at = :leased_at,"
+        " lease_id = :lease_id, claim_id = :claim_id, organization_id = :organization_id,"
+        " workspace_id = :workspace_id, thread_id = :thread_id,"
+        " runner_session_id = :runner_session_id, attestation_digest = :attestation_digest,"
+        " lease_expires_at = :lease_expires_at, lease_deadline = :lease_deadline,"
+        " keepalive_seconds = :keepalive_seconds WHERE seq = :seq",
+    };
+    return query_write(store, &query, cell);
+}
+
+result store_cell(struct store *store, const char *id, struct cell *cell)
+{
+    static const struct query query = {columns, "SELECT * FROM cells WHERE id = :id"};
+    TEXT_COPY(cell->identity.cell_id, id);
+    return query_read(store, &query, cell);
+}
+
+result store_cell_by_lease(struct store *store, const char *lease_id, struct cell *cell)
+{
+    static const struct query query = {columns, "SELECT * FROM cells WHERE lease_id = :lease_id"};
+    TEXT_COPY(cell->lease.id, lease_id);
+    return query_read(store, &query, cell);
+}
+
+result store_worker_cell_by_provider_id(struct store *store, const char *id, struct cell *cell)
+{
+    static const struct query query = {
+        columns,
+        "SELECT * FROM cells WHERE worker_id IS NOT NULL AND provider_cell_id = :provider_cell_id",
+    };
+    TEXT_COPY(cell->identity.provider_cell_id, id);
+    return query_read(store, &query, cell);
+}
+
+result store_cell_due_first(struct store *store, struct cell *cell)
+{
+    static const struct query query = {
+        columns, "SELECT * FROM cells WHERE deadline IS NOT NULL ORDER BY deadline LIMIT 1"};
+    return query_read(store, &query, cell);
+}
+
+result store_cell_next_ready(struct store *store, struct cell *cell)
+{
+    static const struct query query = {
+        columns,
+        "SELECT * FROM cells INDEXED BY cells_ready WHERE phase = 'ready' AND tenant = :tenant"
+        " AND release_set_id = :release_set_id AND runtime_class = :runtime_class"
+        " AND policy_digest = :policy_digest AND seq > :seq ORDER BY seq LIMIT 1",
+    };
+    return query_read(store, &query, cell);
+}
+
+result store_cell_next_in_pool(struct store *store, struct cell *cell)
+{
+    static const struct query query = {
+        columns,
+        "SELECT * FROM " HOLDING " AND tenant = :tenant AND pool = :pool AND phase = :phase"
+        " AND seq > :seq ORDER BY seq LIMIT 1",
+    };
+    return query_read(store, &query, cell);
+}
+
+/* Walks two small indexes in their own order, so its cost does not grow with the history. */
+result store_cell_each_unsettled(struct store *store, store_visitor *visit, void *context)
+{
+    static const struct query query = {
+        columns,
+        "SELECT * FROM " HOLDING " UNION ALL SELECT * FROM cells INDEXED BY cells_due"
+        " WHERE deadline IS NOT NULL AND pool IS NULL",
+    };
+    struct cell cell = {0};
+    return query_each(store, &query, &cell, visit, context);
+}
+
+result store_cell_before(struct store *store, const struct cell *filter, struct cell *cell)
+{
+    static const struct query query = {
+        columns,
+        "SELECT * FROM cells WHERE seq < :seq AND (:tenant IS NULL OR tenant = :tenant)"
+        " AND (:pool IS NULL OR pool = :pool) AND (:phase IS NULL OR phase = :phase)"
+        " ORDER BY seq DESC LIMIT 1",
+    };
+    *cell = *filter;
+    return query_read(store, &query, cell);
+}
+
+struct pool_row {
+    char tenant[NAME_SIZE];
+    char pool[NAME_SIZE];
+    struct counts counts;
+};
+
+result store_counts(struct store *store, const char *tenant, const char *pool,
+                    struct counts *counts)
+{
+    static const struct column pool_columns[] = {
+        {"tenant", COLUMN_TEXT, MEMBER(pool_row, tenant)},
+        {"pool", COLUMN_TEXT, MEMBER(pool_row, pool)},
+        {"provisioning", COLUMN_NUMBER, MEMBER(pool_row, counts.provisioning)},
+        {"ready", COLUMN_NUMBER, MEMBER(pool_row, counts.ready)},
+        {"leased", COLUMN_NUMBER, MEMBER(pool_row, counts.leased)},
+        {"stopping", COLUMN_NUMBER, MEMBER(pool_row, counts.stopping)},
+        {"cleanup_pending", COLUMN_NUMBER, MEMBER(pool_row, counts.cleanup_pending)},
+        {0},
+    };
+    static const struct query query = {
+        pool_columns,
+        "SELECT sum(phase = 'provisioning') AS provisioning, sum(phase = 'ready') AS ready,"
+        " sum(phase = 'leased') AS leased, sum(phase = 'stopping') AS stopping,"
+        " sum(phase = 'quarantined') AS cleanup_pending"
+        " FROM " HOLDING " AND tenant = :tenant AND pool = :pool",
+    };
+    struct pool_row row = {0};
+
+    TEXT_COPY(row.tenant, tenant);
+    TEXT_COPY(row.pool, pool);
+    TRY(query_read(store, &query, &row));
+    *counts = row.counts;
+    return OK;
+}
+
+struct shape_row {
+    char policy_digest[SHA256_HEX_SIZE];
+    json_t *shape;
+};
+
+static const struct column shape_columns[] = {
+    {"policy_digest", COLUMN_TEXT, MEMBER(shape_row, policy_digest)},
+    {"shape", COLUMN_JSON, .offset = offsetof(struct shape_row, shape)},
+    {0},
+};
+
+result store_shape(struct store *store, const char *policy_digest, json_t **shape)
+{
+    static const struct query query = {
+        shape_columns, "SELECT shape FROM shapes WHERE policy_digest = :policy_digest"};
+    struct shape_row row = {0};
+
+    TEXT_COPY(row.policy_digest, policy_digest);
+    TRY(query_read(store, &query, &row));
+    *shape = row.shape;
+    return OK;
+}
+
+result store_shape_save(struct store *store, const char *policy_digest, json_t *shape)
+{
+    static const struct query query = {shape_columns,
+                                       "REPLACE INTO shapes VALUES (:policy_digest, :shape)"};
+    struct shape_row row = {.shape = shape};
+
+    TEXT_COPY(row.policy_digest, policy_digest);
+    return query_write(store, &query, &row);
+}

@@ -1,0 +1,10 @@
+#pragma once
+
+#include <stddef.h>
+
+/* Marks the file as ours: "Ampl". */
+#define SCHEMA_APPLICATION_ID 0x416d706c
+
+/* Entry N takes a database from version N to N + 1. A released entry is never changed. */
+extern const char *const schema_migrations[];
+extern const size_t schema_version;
