@@ -44,3 +44,12 @@ result file_write_all(int fd, struct span bytes)
     }
     return OK;
 }
+
+result file_create(const char *path, mode_t mode, struct span bytes)
+{
+    SCOPED(fd_drop) int fd = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode);
+
+    if (fd < 0 || fchmod(fd, mode) != 0)
+        return fail_system("cannot create the file");
+    return file_write_all(fd, bytes);
+}

@@ -14,3 +14,6 @@ RESULT file_read(const char *path, int flags, size_t max_size, struct buffer *co
 
 /* Writes all of the bytes to a blocking descriptor. */
 RESULT file_write_all(int fd, struct span bytes);
+
+/* Makes a new file with exactly that mode, whatever the umask. Refuses a path that exists. */
+RESULT file_create(const char *path, mode_t mode, struct span bytes);

@@ -1,0 +1,11 @@
+SIDECAR := $(addprefix sidecar/,absent.c answers.c authority.c channel.c commands.c confine.c \
+                                connection.c end.c link.c main.c options.c output.c relay.c \
+                                requests.c resolve.c sanitize.c spool.c tls.c)
+
+# The libraries' calls to these go to sidecar/absent.c.
+SIDECAR_ABSENT := dlopen getaddrinfo gethostbyname getservbyname getservbyname_r
+SIDECAR_LIBS := $(addprefix -Xlinker --wrap=,$(SIDECAR_ABSENT)) \
+                -lssl -lcrypto -ljansson -lseccomp -lcares
+
+$(BUILD)/ampoule-sidecar: $(call objects,$(SIDECAR) $(SHARED) $(CREDENTIAL))
+	$(call link,$(STATIC) $(SIDECAR_LIBS))

@@ -1,0 +1,162 @@
+#include "sidecar/authority.h"
+
+#include <string.h>
+
+#include "shared/loop.h"
+#include "sidecar/end.h"
+
+/* Far beyond any real time in milliseconds, and far from overflow. */
+#define NUMBER_MAX (INT64_C(1) << 47)
+/* A step of the wall clock wakes nobody, so a leased cell looks this often. */
+#define CLOCK_CHECK_MS 1000
+
+static struct {
+    struct identity identity;
+    struct secret *cell_key; /* NULL until enrolled */
+    struct lease lease;
+    struct secret *attestation; /* NULL until leased */
+    int64_t lease_deadline;     /* on the boot clock */
+    struct timer timer;
+} held;
+
+static bool read_text(const json_t *notice, const char *key, char *to, size_t capacity)
+{
+    const char *text = json_get_text(notice, key);
+
+    text_copy(to, capacity, text);
+    return to[0] != '\0' && text_equal(to, text);
+}
+#define READ_TEXT(notice, key, array) read_text(notice, key, array, sizeof(array))
+
+static bool read_number(const json_t *notice, const char *key, int64_t *number)
+{
+    const json_t *value = json_object_get(notice, key);
+
+    *number = json_integer_value(value);
+    return json_is_integer(value) && *number >= 0 && *number <= NUMBER_MAX;
+}
+
+static void on_unleased_too_long(void *unused)
+{
+    (void)unused;
+    if (held.cell_key == NULL)
+        end_cell(END_START_TIMEOUT, "the cell was not enrolled within --start-timeout");
+    end_cell(END_READY_TTL_EXPIRED, "");
+}
+
+void authority_prepare(const char *cell_id, int64_t start_timeout)
+{
+    TEXT_COPY(held.identity.cell_id, cell_id);
+    timer_start(&held.timer, clock_boot() + start_timeout, on_unleased_too_long, NULL);
+}
+
+/* The cell's id is never taken from the link. */
+static bool read_identity(const json_t *notice, struct identity *identity)
+{
+    TEXT_COPY(identity->cell_id, held.identity.cell_id);
+    return READ_TEXT(notice, "tenant", identity->tenant) &&
+           READ_TEXT(notice, "provider_cell_id", identity->provider_cell_id) &&
+           READ_TEXT(notice, "release_set_id", identity->release.set_id) &&
+           READ_TEXT(notice, "runtime_class", identity->release.runtime_class) &&
+           READ_TEXT(notice, "policy_digest", identity->release.policy_digest);
+}
+
+void authority_enrol(const json_t *notice)
+{
+    SCOPED(secret_drop) struct secret *key = secret_from_json(json_object_get(notice, "cell_key"));
+    struct identity identity = {0}; /* all text and zero-filled, so it compares as bytes */
+    int64_t idle = 0;
+
+    if (key == NULL || !read_identity(notice, &identity) || !read_number(notice, "idle_ms", &idle))
+        end_cell(END_ENROLMENT_REFUSED, "a field of the enrolment is missing or malformed");
+    if (held.cell_key == NULL) {
+        held.cell_key = secret_clone(key);
+        held.identity = identity;
+    }
+    if (!secret_equal(key, held.cell_key) ||
+        memcmp(&identity, &held.identity, sizeof(identity)) != 0)
+        end_cell(END_ENROLMENT_REFUSED, "the cell already has another key or identity");
+    if (held.attestation == NULL)
+        timer_start(&held.timer, clock_boot() + idle, on_unleased_too_long, NULL);
+}
+
+/* Either clock ends the lease, so one that steps back extends nothing. */
+static void check_expiry(void *unused)
+{
+    int64_t now = clock_boot();
+    int64_t left = time_min(held.lease_deadline - now, held.lease.expires_at - clock_wall());
+
+    (void)unused;
+    if (left <= 0)
+        end_cell(END_LEASE_EXPIRED, "");
+    timer_start(&held.timer, now + time_min(left, CLOCK_CHECK_MS), check_expiry, NULL);
+}
+
+static bool read_lease(const json_t *notice, struct lease *lease)
+{
+    return READ_TEXT(notice, "lease_id", lease->id) &&
+           read_number(notice, "generation", &lease->generation) &&
+           read_number(notice, "expires_at", &lease->expires_at) &&
+           READ_TEXT(notice, "organization_id", lease->binding.organization_id) &&
+           READ_TEXT(notice, "workspace_id", lease->binding.workspace_id) &&
+           READ_TEXT(notice, "thread_id", lease->binding.thread_id) &&
+           READ_TEXT(notice, "runner_session_id", lease->binding.runner_session_id);
+}
+
+void authority_bind(const json_t *notice)
+{
+    struct lease lease = {0};
+
+    if (held.cell_key == NULL || !read_lease(notice, &lease))
+        end_cell(END_ATTESTATION_REFUSED, "a field of the lease is missing or malformed");
+
+    SCOPED(secret_drop) struct secret *offered = NULL;
+    SCOPED(secret_drop) struct secret *expected = NULL;
+    offered = secret_from_json(json_object_get(notice, "attestation"));
+    expected = attestation_make(held.cell_key, &held.identity, &lease);
+    if (!secret_equal(offered, expected))
+        end_cell(END_ATTESTATION_REFUSED, "the attestation is not for this cell and lease");
+
+    if (held.attestation == NULL) {
+        held.attestation = secret_clone(expected);
+        held.lease = lease;
+        held.lease_deadline = clock_boot() + (lease.expires_at - clock_wall());
+    }
+    if (!secret_equal(expected, held.attestation))
+        end_cell(END_ATTESTATION_REFUSED, "the cell already has another lease");
+    check_expiry(NULL);
+}
+
+bool authority_admits(const json_t *attestation)
+{
+    SCOPED(secret_drop) struct secret *offered = secret_from_json(attestation);
+
+    if (!secret_equal(offered, held.attestation))
+        return false;
+    check_expiry(NULL);
+    return true;
+}
+
+bool authority_occurs_in(json_t *value)
+{
+    return (held.attestation != NULL && secret_occurs_in(held.attestation, value)) ||
+           (held.cell_key != NULL && secret_occurs_in(held.cell_key, value));
+}
+
+const struct identity *authority_identity(void)
+{
+    REQUIRE(held.attestation != NULL);
+    return &held.identity;
+}
+
+const struct lease *authority_lease(void)
+{
+    REQUIRE(held.attestation != NULL);
+    return &held.lease;
+}
+
+void authority_forget(void)
+{
+    secret_drop(&held.cell_key);
+    secret_drop(&held.attestation);
+}

@@ -1,0 +1,120 @@
+#include "sidecar/channel.h"
+
+#include "sidecar/connection.h"
+#include "sidecar/end.h"
+#include "sidecar/link.h"
+#include "sidecar/tls.h"
+
+#define REDIAL_MAX_MS 100
+#define BACKLOG_MAX (8 * MIB)
+#define PROVOKED_MAX MIB
+#define STDERR_TAIL_MAX 900
+
+static struct {
+    const struct options *options;
+    struct connection connection;
+    struct timer redial;
+    int64_t redial_delay;
+    bool connected;
+    bool started;
+    bool ready;
+} state;
+
+static void dial(void *unused)
+{
+    (void)unused;
+    connection_dial(&state.connection, &state.options->channel);
+}
+
+static void on_broken(result why)
+{
+    if (state.connected)
+        end_cell(why.code == ERR_PROTOCOL ? END_LAUNCHER_PROTOCOL_ERROR : END_LAUNCHER_LOST,
+                 result_text(why));
+
+    /* The launcher starts beside us, so it is usually a few milliseconds from listening. */
+    connection_close(&state.connection);
+    state.redial_delay = time_min(state.redial_delay + state.redial_delay / 4 + 1, REDIAL_MAX_MS);
+    timer_start(&state.redial, clock_boot() + state.redial_delay, dial, NULL);
+}
+
+static RESULT on_connected(SSL **session)
+{
+    state.connected = true;
+    return tls_for_channel(state.options->peer_dir, session);
+}
+
+static RESULT on_secured(void)
+{
+    link_dial();
+    return OK;
+}
+
+static RESULT take_resident_exit(const json_t *notice)
+{
+    const json_t *exit_code = json_object_get(notice, "exit_code");
+    struct span tail = json_span(json_object_get(notice, "stderr"));
+
+    if (!json_is_integer(exit_code))
+        return fail(ERR_PROTOCOL, "the resident's exit has no code");
+    span_take(&tail, tail.size - size_min(tail.size, STDERR_TAIL_MAX));
+    end_cell(END_RESIDENT_EXITED,
+             text_format("exit code %lld%s%.*s", json_integer_value(exit_code),
+                         tail.size > 0 ? ": " : "", (int)tail.size, (const char *)tail.data));
+}
+
+/* Each notice can come only once, so notices cannot flood the link. */
+static RESULT on_notice(void *unused, json_t *notice)
+{
+    const char *type = json_get_text(notice, "type");
+
+    (void)unused;
+    if (state.started && text_equal(type, "resident_exited"))
+        return take_resident_exit(notice);
+    if (!state.started || state.ready || !text_equal(type, "ready"))
+        return fail(ERR_PROTOCOL, "a notice is unknown or out of turn");
+    state.ready = true;
+    link_say_ready();
+    return OK;
+}
+
+void channel_dial(const struct options *options)
+{
+    static const struct connection_events events = {
+        .connected = on_connected,
+        .secured = on_secured,
+        .broken = on_broken,
+        .wire = {.notice = on_notice},
+    };
+
+    state.options = options;
+    state.connection = (struct connection){
+        .role = ROLE_CALLER, .events = &events, .provoked_max = PROVOKED_MAX, .fd = -1};
+    dial(NULL);
+}
+
+void channel_start(json_t *enrolment)
+{
+    SCOPED(sanitized_drop) struct sanitized *start = NULL;
+
+    if (state.started)
+        return;
+    result outcome = sanitize(MESSAGE_START, enrolment, &start);
+    if (failed(outcome))
+        end_cell(END_ENROLMENT_REFUSED, result_text(outcome));
+    wire_notify(state.connection.wire, sanitized_json(start));
+    state.started = true;
+}
+
+result channel_open(const struct sanitized *request, const struct stream_events *events,
+                    void *owner, struct stream **stream)
+{
+    if (wire_output(state.connection.wire).size > BACKLOG_MAX)
+        return fail(ERR_BUSY, "the cell has not yet read its earlier requests");
+    return wire_open(state.connection.wire, sanitized_json(request), events, owner, stream);
+}
+
+void channel_flush(bool paused)
+{
+    connection_flush(&state.connection, paused);
+}

@@ -1,0 +1,19 @@
+/* The one connection to the launcher. If it breaks, the cell ends. */
+#pragma once
+
+#include "shared/wire.h"
+#include "sidecar/options.h"
+#include "sidecar/sanitize.h"
+
+/* Dials until the launcher listens, and dials the link once the handshake is done. */
+void channel_dial(const struct options *options);
+
+/* Lets evaluation code start, as the first enrolment describes it. Later ones change nothing. */
+void channel_start(json_t *enrolment);
+
+/* The only way to ask anything of the launcher. Fails with ERR_BUSY or ERR_TOO_LARGE. */
+RESULT channel_open(const struct sanitized *request, const struct stream_events *events,
+                    void *owner, struct stream **stream);
+
+/* While paused, the launcher is not read. */
+void channel_flush(bool paused);

@@ -1,0 +1,179 @@
+#include "sidecar/commands.h"
+
+#include <search.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include <openssl/evp.h>
+#include <openssl/sha.h>
+
+#include "sidecar/channel.h"
+#include "sidecar/output.h"
+
+#define COMMANDS_MAX 65536
+/* The channel's other streams stay free for signals, standard input and files. */
+#define RUNNING_MAX (WIRE_STREAMS_MAX - 64)
+
+struct command {
+    char *id;
+    uint8_t digest[SHA256_DIGEST_LENGTH];
+    bool stream_stdin;
+    struct output output;
+};
+
+static struct {
+    void *by_id; /* a tree of search.h */
+    size_t count;
+    size_t running;
+} commands;
+
+static int compare_ids(const void *a, const void *b)
+{
+    return strcmp(((const struct command *)a)->id, ((const struct command *)b)->id);
+}
+
+static RESULT find(const char *id, struct command **command)
+{
+    struct command *const *node =
+        tfind(&(struct command){.id = (char *)id}, &commands.by_id, compare_ids);
+
+    *command = node != NULL ? *node : NULL;
+    return node != NULL ? OK : fail(ERR_NOT_FOUND, "no such command");
+}
+
+static void command_free(struct command *command)
+{
+    json_decref(command->output.refusal);
+    free(command->id);
+    free(command);
+}
+
+static void forget(struct command *command)
+{
+    tdelete(command, &commands.by_id, compare_ids);
+    commands.count--;
+    command_free(command);
+}
+
+static bool never_started(const struct command *command)
+{
+    const struct output *output = &command->output;
+    return output->refusal != NULL &&
+           output->written[PIPE_STDOUT] + output->written[PIPE_STDERR] == 0;
+}
+
+static RESULT on_data(void *owner, enum frame_kind kind, struct span bytes)
+{
+    struct command *command = owner;
+
+    output_take(&command->output, kind, bytes);
+    return OK;
+}
+
+static void on_answered(void *owner, json_t *answer)
+{
+    struct command *command = owner;
+
+    commands.running--;
+    output_finish(&command->output, answer);
+    /* A caller that was told to come back must find the refusal, though it fences nothing. */
+    if (never_started(command) && !command->output.called_running)
+        forget(command);
+}
+
+static int digest_piece(const char *piece, size_t size, void *hash)
+{
+    return EVP_DigestUpdate(hash, piece, size) == 1 ? 0 : -1;
+}
+
+/* Keys are sorted, so the digest covers values and not the order in which they were spelt. */
+static void digest_request(const json_t *fields, uint8_t *digest)
+{
+    EVP_MD_CTX *hash = EVP_MD_CTX_new();
+    bool done = hash != NULL && EVP_DigestInit(hash, EVP_sha256()) == 1 &&
+                json_dump_callback(fields, digest_piece, hash, JSON_SORT_KEYS) == 0 &&
+                EVP_DigestFinal(hash, digest, NULL) == 1;
+    REQUIRE(done);
+    EVP_MD_CTX_free(hash);
+}
+
+static RESULT start(const struct sanitized *request, const uint8_t *digest, struct command **out)
+{
+    static const struct stream_events events = {.data = on_data, .ended = on_answered};
+    const json_t *fields = sanitized_json(request);
+
+    if (commands.count >= COMMANDS_MAX)
+        return fail(ERR_BUSY, "the lease has run as many commands as it may");
+    if (commands.running >= RUNNING_MAX)
+        return fail(ERR_BUSY, "too many commands are running");
+
+    struct command *command = allocate(sizeof(*command));
+    command->id = text_clone(json_get_text(fields, "command_id"));
+    memcpy(command->digest, digest, sizeof(command->digest));
+    command->stream_stdin = json_is_true(json_object_get(fields, "stream_stdin"));
+    command->output.streamed = json_is_true(json_object_get(fields, "stream_output"));
+    command->output.cap = (size_t)json_integer_value(json_object_get(fields, "max_output_bytes"));
+
+    result outcome = channel_open(request, &events, command, &command->output.source);
+    if (failed(outcome)) {
+        command_free(command);
+        return outcome;
+    }
+    const void *node = tsearch(command, &commands.by_id, compare_ids);
+    REQUIRE(node != NULL);
+    commands.count++;
+    commands.running++;
+    *out = command;
+    return OK;
+}
+
+result commands_run(struct stream *caller, const struct sanitized *request, int64_t deadline)
+{
+    const json_t *fields = sanitized_json(request);
+    uint8_t digest[SHA256_DIGEST_LENGTH];
+    struct command *command = NULL;
+
+    digest_request(fields, digest);
+    if (!failed(find(json_get_text(fields, "command_id"), &command)) && never_started(command)) {
+        forget(command);
+        command = NULL;
+    }
+    if (command == NULL)
+        TRY(start(request, digest, &command));
+    if (memcmp(command->digest, digest, sizeof(digest)) != 0)
+        return fail(ERR_CONFLICT, "command_id was used for a different command");
+    output_collect(&command->output, caller, deadline);
+    return OK;
+}
+
+result commands_collect(struct stream *caller, const char *id, int64_t deadline)
+{
+    struct command *command = NULL;
+
+    TRY(find(id, &command));
+    output_collect(&command->output, caller, deadline);
+    return OK;
+}
+
+result commands_follow(struct stream *caller, const char *id)
+{
+    struct command *command = NULL;
+
+    TRY(find(id, &command));
+    if (!command->output.streamed)
+        return fail(ERR_INVALID, "the command was not started with stream_output");
+    output_follow(&command->output, caller);
+    return OK;
+}
+
+result commands_check(const char *id, bool needs_stdin)
+{
+    struct command *command = NULL;
+
+    TRY(find(id, &command));
+    if (never_started(command))
+        return fail(ERR_NOT_FOUND, "the command was never started");
+    if (needs_stdin && !command->stream_stdin)
+        return fail(ERR_INVALID, "the command was not started with stream_stdin");
+    return OK;
+}

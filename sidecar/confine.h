@@ -1,0 +1,10 @@
+/* What the sidecar gives up, in case a peer's bytes ever take it over. */
+#pragma once
+
+#include "shared/result.h"
+
+/* No core dump, and no tracing or reading by a process of the same user. Before any secret. */
+RESULT confine_memory(void);
+
+/* No-new-privs, and an allowlist of system calls. After set-up, and before any peer is heard. */
+RESULT confine_system_calls(void);

@@ -1,0 +1,174 @@
+#include "sidecar/connection.h"
+
+#include <netinet/tcp.h>
+#include <string.h>
+
+#include <openssl/err.h>
+
+/* A whole record fits, so OpenSSL never keeps bytes of which poll would not tell us. */
+#define RECORD_MAX (16 * KIB)
+/* The share of one turn of the loop, so that a flood holds up no timer and no other peer. */
+#define RECORDS_PER_TURN 16
+
+/* After a TLS call that made no progress: what it waits for, or 0 if the connection has failed. */
+static int awaited(const struct connection *connection, int status)
+{
+    int error = SSL_get_error(connection->session, status);
+
+    if (error == SSL_ERROR_WANT_READ)
+        return POLLIN;
+    return error == SSL_ERROR_WANT_WRITE ? POLLOUT : 0;
+}
+
+static RESULT deliver(struct connection *connection, struct span bytes)
+{
+    size_t before = wire_output(connection->wire).size;
+
+    if (connection->events->heard != NULL)
+        connection->events->heard();
+    TRY(wire_receive(connection->wire, bytes));
+    connection->provoked += wire_output(connection->wire).size - before;
+    if (connection->provoked > connection->provoked_max)
+        return fail(ERR_PROTOCOL, "the peer keeps sending, but does not read");
+    return OK;
+}
+
+static RESULT receive(struct connection *connection)
+{
+    static uint8_t record[RECORD_MAX];
+
+    for (size_t i = 0; i < RECORDS_PER_TURN; i++) {
+        ERR_clear_error();
+        int size = SSL_read(connection->session, record, sizeof(record));
+        if (size <= 0 && awaited(connection, size) == 0)
+            return fail(ERR_UNAVAILABLE, "the connection was closed");
+        if (size <= 0)
+            break;
+        result outcome = deliver(connection, span_of(record, (size_t)size));
+        explicit_bzero(record, (size_t)size);
+        TRY(outcome);
+    }
+    return OK;
+}
+
+static RESULT transmit(struct connection *connection)
+{
+    while (wire_output(connection->wire).size > 0) {
+        struct span output = wire_output(connection->wire);
+        ERR_clear_error();
+        int size = SSL_write(connection->session, output.data, (int)size_min(output.size, MIB));
+        if (size <= 0 && awaited(connection, size) == 0)
+            return fail(ERR_UNAVAILABLE, "the connection was closed");
+        if (size <= 0)
+            break;
+        wire_sent(connection->wire, (size_t)size);
+        connection->provoked -= size_min(connection->provoked, (size_t)size);
+    }
+    return OK;
+}
+
+static RESULT shake_hands(struct connection *connection)
+{
+    ERR_clear_error();
+    int status = SSL_connect(connection->session);
+    if (status == 1) {
+        connection->wire = wire_new(connection->role, &connection->events->wire, NULL);
+        return connection->events->secured();
+    }
+    if (SSL_get_verify_result(connection->session) != X509_V_OK)
+        return fail(ERR_DENIED, "the peer's certificate is not the trusted one");
+
+    int interest = awaited(connection, status);
+    watch_set(&connection->watch, interest);
+    return interest != 0 ? OK : fail(ERR_UNAVAILABLE, "the TLS handshake failed");
+}
+
+static RESULT finish_connecting(struct connection *connection)
+{
+    int error = 0;
+    socklen_t size = sizeof(error);
+
+    if (getsockopt(connection->fd, SOL_SOCKET, SO_ERROR, &error, &size) != 0)
+        error = errno;
+    if (error != 0)
+        return (result){.code = ERR_SYSTEM, .os_error = error, .what = "cannot connect"};
+    TRY(connection->events->connected(&connection->session));
+    if (SSL_set_fd(connection->session, connection->fd) != 1)
+        return fail(ERR_SYSTEM, "cannot start a TLS session");
+    return shake_hands(connection);
+}
+
+static void on_ready(void *owner, int events)
+{
+    struct connection *connection = owner;
+    result outcome = OK;
+
+    if (connection->session == NULL)
+        outcome = finish_connecting(connection);
+    else if (connection->wire == NULL)
+        outcome = shake_hands(connection);
+    else if (events != POLLOUT) /* writing is left to connection_flush */
+        outcome = receive(connection);
+    if (failed(outcome))
+        connection->events->broken(outcome);
+}
+
+static RESULT start_connecting(struct connection *connection, const struct address *address)
+{
+    const int on = 1;
+
+    connection->fd = socket(address->any.sa_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    if (connection->fd < 0)
+        return fail_system("cannot make a socket");
+    if (address->any.sa_family != AF_UNIX &&
+        setsockopt(connection->fd, IPPROTO_TCP, TCP_NODELAY, &on, sizeof(on)) != 0)
+        return fail_system("cannot set TCP_NODELAY");
+    if (connect(connection->fd, &address->any, address->size) != 0 && errno != EINPROGRESS)
+        return fail_system("cannot connect");
+    watch_start(&connection->watch, connection->fd, POLLOUT, on_ready, connection);
+    return OK;
+}
+
+void connection_dial(struct connection *connection, const struct address *address)
+{
+    result outcome = start_connecting(connection, address);
+    if (failed(outcome))
+        connection->events->broken(outcome);
+}
+
+void connection_flush(struct connection *connection, bool paused)
+{
+    if (connection->wire == NULL)
+        return;
+    result sent = transmit(connection);
+    if (failed(sent)) {
+        /* What the peer said before it left may explain why. */
+        result received = receive(connection);
+        connection->events->broken(failed(received) ? received : sent);
+        return;
+    }
+    int reading = paused ? POLLRDHUP : POLLIN;
+    watch_set(&connection->watch, reading | (wire_output(connection->wire).size > 0 ? POLLOUT : 0));
+}
+
+void connection_drain(struct connection *connection, int64_t deadline)
+{
+    struct pollfd writable = {.fd = connection->fd, .events = POLLOUT};
+
+    while (connection->wire != NULL && !failed(transmit(connection))) {
+        int64_t left = deadline - clock_boot();
+        if (wire_output(connection->wire).size == 0 || left <= 0 ||
+            poll(&writable, 1, (int)left) <= 0)
+            break;
+    }
+}
+
+void connection_close(struct connection *connection)
+{
+    wire_drop(&connection->wire);
+    watch_stop(&connection->watch);
+    SSL_free(connection->session);
+    connection->session = NULL;
+    connection->provoked = 0;
+    fd_drop(&connection->fd);
+}

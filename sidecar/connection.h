@@ -1,0 +1,44 @@
+/* A wire over TLS over a socket that we dial. It never blocks, except in connection_drain. */
+#pragma once
+
+#include <openssl/ssl.h>
+
+#include "shared/address.h"
+#include "shared/loop.h"
+#include "shared/wire.h"
+
+struct connection_events {
+    /* The socket is connected: gives the session that is to secure it. */
+    result (*connected)(SSL **session);
+    /* The peer is verified, and the wire exists. */
+    result (*secured)(void);
+    /* Optional: bytes have arrived. */
+    void (*heard)(void);
+    /* The owner must call connection_close, or end the cell. */
+    void (*broken)(result why);
+    struct wire_events wire;
+};
+
+struct connection {
+    /* Set by the owner. */
+    enum frame_role role;
+    const struct connection_events *events;
+    size_t provoked_max; /* how much output the peer may cause while it reads none */
+
+    int fd;            /* -1 while closed */
+    SSL *session;      /* NULL until connected */
+    struct wire *wire; /* NULL until secured */
+    struct watch watch;
+    size_t provoked;
+};
+
+void connection_dial(struct connection *connection, const struct address *address);
+
+/* Sends what the socket takes. While paused, nothing is read unless the peer has hung up. */
+void connection_flush(struct connection *connection, bool paused);
+
+/* Sends what it can by the deadline, and calls no handler. */
+void connection_drain(struct connection *connection, int64_t deadline);
+
+/* Ends the wire's streams. Not from within one of this connection's wire handlers. */
+void connection_close(struct connection *connection);

@@ -1,0 +1,43 @@
+/* The sidecar holds a cell's authority, so that nothing beside the evaluation code has to. */
+#include <stdio.h>
+
+#include "shared/loop.h"
+#include "sidecar/authority.h"
+#include "sidecar/channel.h"
+#include "sidecar/confine.h"
+#include "sidecar/end.h"
+#include "sidecar/link.h"
+#include "sidecar/tls.h"
+
+static void flush(void *unused)
+{
+    (void)unused;
+    /* Losing the link cancels requests on the channel, so the channel goes second. */
+    link_flush();
+    channel_flush(link_is_congested());
+}
+
+static RESULT run(const struct options *options)
+{
+    TRY(end_prepare(options->kill_fd));
+    TRY(confine_memory());
+    TRY(tls_prepare(options->link_ca, options->own_dir));
+    TRY(confine_system_calls());
+
+    authority_prepare(options->cell_id, options->start_timeout);
+    link_prepare(options);
+    channel_dial(options);
+    return loop_run(flush, NULL);
+}
+
+int main(int argc, char **argv)
+{
+    static struct options options;
+
+    json_setup();
+    if (argc == 2 && text_equal(argv[1], "--version"))
+        return puts("ampoule-sidecar " AMPOULE_VERSION) < 0;
+    if (!options_parse(argc, argv, &options))
+        return 2;
+    end_cell(END_SIDECAR_FAILED, result_text(run(&options)));
+}

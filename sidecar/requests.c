@@ -1,0 +1,116 @@
+#include "sidecar/requests.h"
+
+#include "shared/clock.h"
+#include "sidecar/answers.h"
+#include "sidecar/authority.h"
+#include "sidecar/channel.h"
+#include "sidecar/commands.h"
+#include "sidecar/relay.h"
+
+#define DOCUMENT_MAX MIB
+#define WAIT_MAX_MS (INT64_C(1) << 47)
+
+static void on_empty_activation_ended(void *unused, json_t *answer)
+{
+    (void)unused;
+    json_decref(answer_read_refusal(answer)); /* a conflict: another activation came first */
+}
+
+/*
+ * The launcher takes requests in order, so the one behind this need not wait for its answer. It
+ * also keeps its first activation, so this changes nothing in a cell that has one.
+ */
+static RESULT ensure_activation(void)
+{
+    static const struct stream_events events = {.ended = on_empty_activation_ended};
+    static bool offered;
+    SCOPED(sanitized_drop) struct sanitized *empty = NULL;
+    struct stream *stream = NULL;
+
+    if (offered || relay_has_activated())
+        return OK;
+    TRY(sanitize(MESSAGE_ACTIVATE, NULL, &empty));
+    TRY(channel_open(empty, &events, NULL, &stream));
+    offered = true;
+    return OK;
+}
+
+static RESULT read_deadline(const json_t *request, int64_t *deadline)
+{
+    const json_t *wait = json_object_get(request, "wait_ms");
+
+    *deadline = NEVER;
+    if (wait == NULL || json_is_null(wait))
+        return OK;
+    if (!json_is_integer(wait) || json_integer_value(wait) < 0)
+        return fail(ERR_INVALID, "wait_ms is malformed");
+    *deadline = clock_boot() + time_min(json_integer_value(wait), WAIT_MAX_MS);
+    return OK;
+}
+
+static uint64_t download_limit(const json_t *fields)
+{
+    const json_t *limit = json_object_get(fields, "max_bytes");
+    return limit != NULL ? (uint64_t)json_integer_value(limit) : UINT64_MAX;
+}
+
+static RESULT dispatch(struct stream *caller, enum message message, const struct sanitized *request,
+                       int64_t deadline)
+{
+    const json_t *fields = sanitized_json(request);
+    const char *id = json_get_text(fields, "command_id");
+
+    switch (message) {
+    case MESSAGE_RUN:
+        return commands_run(caller, request, deadline);
+    case MESSAGE_COLLECT:
+        return commands_collect(caller, id, deadline);
+    case MESSAGE_FOLLOW:
+        return commands_follow(caller, id);
+    case MESSAGE_STDIN:
+        TRY(commands_check(id, true));
+        return relay_open(caller, request, (struct route){.upload = true, .to_command = true});
+    case MESSAGE_SIGNAL:
+        TRY(commands_check(id, false));
+        return relay_open(caller, request, (struct route){.to_command = true});
+    case MESSAGE_ACTIVATE:
+        return relay_open(caller, request, (struct route){.activates = true});
+    case MESSAGE_WRITE:
+        return relay_open(caller, request, (struct route){.upload = true});
+    case MESSAGE_READ:
+        return relay_open(caller, request, (struct route){.download_max = download_limit(fields)});
+    case MESSAGE_RESULT:
+    case MESSAGE_LIST:
+        return relay_open(caller, request, (struct route){.download_max = DOCUMENT_MAX});
+    case MESSAGE_START:
+        break;
+    }
+    return fail(ERR_INVALID, "op is unknown");
+}
+
+/* After a failure the stream is still ours to answer. */
+static RESULT serve(struct stream *caller, const json_t *raw)
+{
+    SCOPED(sanitized_drop) struct sanitized *request = NULL;
+    enum message message = MESSAGE_START;
+    int64_t deadline = NEVER;
+
+    if (!message_for_op(json_get_text(raw, "op"), &message))
+        return fail(ERR_INVALID, "op is unknown");
+    TRY(sanitize(message, raw, &request));
+    TRY(read_deadline(raw, &deadline));
+    if (message != MESSAGE_ACTIVATE && message != MESSAGE_RESULT)
+        TRY(ensure_activation());
+    return dispatch(caller, message, request, deadline);
+}
+
+void requests_serve(struct stream *caller, const json_t *request)
+{
+    if (!authority_admits(json_object_get(request, "attestation"))) {
+        answer_refusal(caller, "attestation_refused", "the attestation is not this cell's");
+        return;
+    }
+    result outcome = serve(caller, request);
+    if (failed(outcome))
+        answer_failure(caller, outcome);
+}

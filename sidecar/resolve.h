@@ -1,0 +1,16 @@
+/* Finds the link's address without blocking, so that a dead DNS server cannot delay the end. */
+#pragma once
+
+#include "shared/address.h"
+
+/* address is NULL if there is none. */
+typedef void resolve_handler(const struct address *address);
+
+/*
+ * Calls the handler once, at once if the address needs no lookup. One lookup runs at a time. For
+ * a name with several addresses, each lookup gives the next.
+ */
+void resolve_start(const char *text, resolve_handler *handler);
+
+/* Does nothing if no lookup is running. */
+void resolve_cancel(void);

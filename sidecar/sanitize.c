@@ -1,0 +1,208 @@
+#include "sidecar/sanitize.h"
+
+#include <stdlib.h>
+
+#include "shared/clock.h"
+#include "sidecar/authority.h"
+
+#define FIELDS_MAX 10
+
+struct sanitized {
+    json_t *json;
+};
+
+static bool is_any(json_t *value)
+{
+    return value != NULL;
+}
+
+static bool is_flag(json_t *value)
+{
+    return json_is_boolean(value);
+}
+
+static bool is_bytes(json_t *value)
+{
+    return json_is_string(value);
+}
+
+static bool is_text(json_t *value)
+{
+    return json_text(value) != NULL;
+}
+
+static bool is_id(json_t *value)
+{
+    return is_text(value) && json_string_length(value) > 0 &&
+           json_string_length(value) < IDENTIFIER_SIZE;
+}
+
+static bool is_count(json_t *value)
+{
+    return json_is_integer(value) && json_integer_value(value) >= 0;
+}
+
+static bool is_output_cap(json_t *value)
+{
+    return is_count(value) && (uint64_t)json_integer_value(value) <= OUTPUT_CAP_MAX;
+}
+
+static bool is_argv(json_t *value)
+{
+    for (size_t i = 0; i < json_array_size(value); i++) {
+        if (!is_text(json_array_get(value, i)))
+            return false;
+    }
+    return json_array_size(value) > 0;
+}
+
+static bool is_env(json_t *value)
+{
+    const char *name = NULL;
+    json_t *setting = NULL;
+
+    json_object_foreach (value, name, setting) {
+        if (!is_text(setting))
+            return false;
+    }
+    return json_is_object(value);
+}
+
+/* What becomes of a field that is absent or null. */
+enum absence {
+    REQUIRED,
+    LEFT_OUT,
+    NULL_IF_ABSENT,
+    EMPTY_IF_ABSENT
+};
+
+struct field {
+    const char *name;
+    bool (*valid)(json_t *value);
+    enum absence absence;
+    const char *complaint;
+};
+/* clang-format off */
+#define FIELD(name, valid, absence) {name, valid, absence, name " is missing or malformed"}
+
+/* The allowlist. A field that is not here does not cross. */
+static const struct shape {
+    const char *name;
+    struct field fields[FIELDS_MAX];
+} shapes[] = {
+    [MESSAGE_START] = {"start", {
+        FIELD("workdir", is_text, REQUIRED),
+        FIELD("env", is_env, EMPTY_IF_ABSENT),
+        FIELD("resident", is_argv, NULL_IF_ABSENT)}},
+    [MESSAGE_ACTIVATE] = {"activate", {
+        FIELD("env", is_env, EMPTY_IF_ABSENT),
+        FIELD("payload", is_any, NULL_IF_ABSENT)}},
+    [MESSAGE_RUN] = {"run", {
+        FIELD("command_id", is_id, REQUIRED),
+        FIELD("argv", is_argv, REQUIRED),
+        FIELD("cwd", is_text, LEFT_OUT),
+        FIELD("env", is_env, EMPTY_IF_ABSENT),
+        FIELD("stdin", is_bytes, LEFT_OUT),
+        FIELD("user", is_text, LEFT_OUT),
+        FIELD("timeout_ms", is_count, LEFT_OUT),
+        FIELD("stream_stdin", is_flag, REQUIRED),
+        FIELD("stream_output", is_flag, REQUIRED),
+        FIELD("max_output_bytes", is_output_cap, REQUIRED)}},
+    [MESSAGE_COLLECT] = {"collect", {
+        FIELD("command_id", is_id, REQUIRED)}},
+    [MESSAGE_FOLLOW] = {"follow", {
+        FIELD("command_id", is_id, REQUIRED)}},
+    [MESSAGE_STDIN] = {"stdin", {
+        FIELD("command_id", is_id, REQUIRED),
+        FIELD("offset", is_count, REQUIRED),
+        FIELD("eof", is_flag, REQUIRED)}},
+    [MESSAGE_SIGNAL] = {"signal", {
+        FIELD("command_id", is_id, REQUIRED),
+        FIELD("signal", is_count, REQUIRED)}},
+    [MESSAGE_RESULT] = {"result", {{0}}},
+    [MESSAGE_READ] = {"read", {
+        FIELD("path", is_text, REQUIRED),
+        FIELD("max_bytes", is_count, LEFT_OUT)}},
+    [MESSAGE_WRITE] = {"write", {
+        FIELD("path", is_text, REQUIRED),
+        FIELD("mode", is_count, LEFT_OUT),
+        FIELD("max_bytes", is_count, LEFT_OUT)}},
+    [MESSAGE_LIST] = {"list", {
+        FIELD("path", is_text, REQUIRED)}},
+};
+/* clang-format on */
+
+bool message_for_op(const char *op, enum message *message)
+{
+    for (size_t i = 0; i < COUNT(shapes); i++) {
+        if (i != MESSAGE_START && text_equal(op, shapes[i].name)) {
+            *message = (enum message)i;
+            return true;
+        }
+    }
+    return false;
+}
+
+static RESULT copy_field(const struct field *field, const json_t *from, json_t *to)
+{
+    json_t *value = json_object_get(from, field->name);
+    bool absent = value == NULL || json_is_null(value);
+
+    if (absent ? field->absence == REQUIRED : !field->valid(value))
+        return fail(ERR_INVALID, field->complaint);
+    if (!absent)
+        json_object_set(to, field->name, value);
+    else if (field->absence == NULL_IF_ABSENT)
+        json_object_set_new(to, field->name, json_null());
+    else if (field->absence == EMPTY_IF_ABSENT)
+        json_object_set_new(to, field->name, json_object());
+    return OK;
+}
+
+/* What evaluation code learns of its lease comes from the verified lease, not from the request. */
+static json_t *describe_lease(void)
+{
+    const struct lease *lease = authority_lease();
+    struct time_text expires_at = clock_format(lease->expires_at);
+
+    return json_pack("{ss ss ss sI ss ss ss ss ss}", "type", "activation", "lease_id", lease->id,
+                     "cell_id", authority_identity()->cell_id, "generation",
+                     (json_int_t)lease->generation, "expires_at", expires_at.text,
+                     "organization_id", lease->binding.organization_id, "workspace_id",
+                     lease->binding.workspace_id, "thread_id", lease->binding.thread_id,
+                     "runner_session_id", lease->binding.runner_session_id);
+}
+
+result sanitize(enum message message, const json_t *input, struct sanitized **out)
+{
+    const struct shape *shape = &shapes[message];
+    SCOPED(json_drop) json_t *built = NULL;
+
+    built = json_pack("{ss}", message == MESSAGE_START ? "type" : "op", shape->name);
+    json_t *fields = built;
+    if (message == MESSAGE_ACTIVATE) {
+        fields = describe_lease();
+        json_object_set_new(built, "activation", fields);
+    }
+    for (size_t i = 0; i < FIELDS_MAX && shape->fields[i].name != NULL; i++)
+        TRY(copy_field(&shape->fields[i], input, fields));
+    if (authority_occurs_in(built))
+        return fail(ERR_DENIED, "the request holds the lease's attestation or the cell's key");
+
+    *out = allocate(sizeof(**out));
+    (*out)->json = json_incref(built);
+    return OK;
+}
+
+const json_t *sanitized_json(const struct sanitized *sanitized)
+{
+    return sanitized->json;
+}
+
+void sanitized_drop(struct sanitized **sanitized)
+{
+    if (*sanitized != NULL)
+        json_decref((*sanitized)->json);
+    free(*sanitized);
+    *sanitized = NULL;
+}

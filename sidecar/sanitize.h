@@ -1,0 +1,36 @@
+/* The credential boundary: all JSON that reaches the launcher is built here. */
+#pragma once
+
+#include "shared/json.h"
+
+#define OUTPUT_CAP_MAX (32 * MIB)
+
+enum message {
+    MESSAGE_START,
+    MESSAGE_ACTIVATE,
+    MESSAGE_RUN,
+    MESSAGE_COLLECT,
+    MESSAGE_FOLLOW,
+    MESSAGE_STDIN,
+    MESSAGE_SIGNAL,
+    MESSAGE_RESULT,
+    MESSAGE_READ,
+    MESSAGE_WRITE,
+    MESSAGE_LIST,
+};
+
+/* Opaque: sanitize is its only constructor, and the channel sends nothing else. */
+struct sanitized;
+
+/* Which message a request's `op` names. `start` is a notice, so no request names it. */
+bool message_for_op(const char *op, enum message *message);
+
+/*
+ * Builds the message anew from the fields of input that its allowlist names. Fails with
+ * ERR_INVALID if one is missing or mistyped, and with ERR_DENIED if the result holds a credential.
+ * A NULL input has no fields.
+ */
+RESULT sanitize(enum message message, const json_t *input, struct sanitized **out);
+
+const json_t *sanitized_json(const struct sanitized *sanitized);
+void sanitized_drop(struct sanitized **sanitized);

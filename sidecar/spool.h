@@ -1,0 +1,25 @@
+/* A run of bytes in a chain of blocks, so that growing neither copies nor doubles it. */
+#pragma once
+
+#include "shared/buffer.h"
+
+/* All zero is an empty spool. An offset counts from the first byte that it was ever given. */
+struct spool {
+    struct block *first;
+    struct block *last;
+    uint64_t start;
+    uint64_t end;
+};
+
+void spool_append(struct spool *spool, struct span bytes);
+
+/* Some of the bytes from that offset on; empty at the end. */
+struct span spool_read(const struct spool *spool, uint64_t offset);
+
+/* Forgets what lies before the offset. */
+void spool_discard(struct spool *spool, uint64_t offset);
+
+static inline size_t spool_size(const struct spool *spool)
+{
+    return (size_t)(spool->end - spool->start);
+}
