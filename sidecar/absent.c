@@ -38,3 +38,9 @@ int absent_getservbyname_r(void)
 {
     return ENOENT;
 }
+
+int absent_getservbyport_r(void) IN_PLACE_OF(getservbyport_r);
+int absent_getservbyport_r(void)
+{
+    return ENOENT;
+}

@@ -3,7 +3,8 @@ SIDECAR := $(addprefix sidecar/,absent.c answers.c authority.c channel.c command
                                 requests.c resolve.c sanitize.c spool.c tls.c)
 
 # The libraries' calls to these go to sidecar/absent.c.
-SIDECAR_ABSENT := dlopen getaddrinfo gethostbyname getservbyname getservbyname_r
+SIDECAR_ABSENT := dlopen getaddrinfo gethostbyname getservbyname getservbyname_r \
+                  getservbyport_r
 SIDECAR_LIBS := $(addprefix -Xlinker --wrap=,$(SIDECAR_ABSENT)) \
                 -lssl -lcrypto -ljansson -lseccomp -lcares
 

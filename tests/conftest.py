@@ -3,6 +3,8 @@
 import pytest
 from support.server import Server
 
+pytest_plugins = ["support.sidecar_rig"]
+
 
 @pytest.fixture
 def serve():
