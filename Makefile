@@ -1,5 +1,6 @@
 # Plain `make` builds the three programs into $(BUILD) and installs nothing.
 # SANITIZE=1 builds them with ASan and UBSan, into a folder of their own.
+# `make demo`, `test`, `lint` and `format` first install what they lack. See docs/contributing.md.
 
 VERSION := 0.1.0
 BUILD ?= build$(if $(SANITIZE),/sanitize)
@@ -16,6 +17,7 @@ HARDEN += $(shell $(CC) -ftrivial-auto-var-init=zero -E - </dev/null >/dev/null 
                   echo -ftrivial-auto-var-init=zero)
 
 ifdef SANITIZE
+INSTRUMENTS := tests/support/sanitizer.c
 CFLAGS ?= -O1 -g
 HARDEN += -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer
 STATIC := -pie # the sanitizers' runtime cannot be linked statically
@@ -25,10 +27,20 @@ HARDEN += -U_FORTIFY_SOURCE -D_FORTIFY_SOURCE=3
 STATIC := -static-pie
 endif
 
-objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(1))
-link = $(CC) $(CFLAGS) $(HARDEN) $(LINK) $(LDFLAGS) -o $@ $(filter %.o %.a,$^) $(1)
+objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(1) $(INSTRUMENTS))
+link = $(call show,LINK,$@) $(CC) $(CFLAGS) $(HARDEN) $(LINK) $(LDFLAGS) -o $@ \
+           $(filter %.o,$^) $(filter %.a,$^) $(1)
 
-.PHONY: all clean
+# A target that installs packages builds in a second make, which then sees the new compiler.
+MAKEFLAGS += --no-print-directory
+PACKAGES = CC='$(CC)' CPPFLAGS='$(CPPFLAGS)' scripts/packages.sh
+PARALLEL = $(if $(filter -j%,$(MAKEFLAGS)),,-j$(shell nproc))
+VENV := build/venv
+
+# Commands are shown by name, or in full with V=1.
+show = $(if $(V),,@printf '  %-6s %s\n' '$(1)' '$(2)';)
+
+.PHONY: all demo clean
 .DELETE_ON_ERROR:
 all: $(PROGRAMS)
 
@@ -37,14 +49,25 @@ SHARED := $(addprefix shared/,address.c base.c buffer.c clock.c file.c frame.c j
                               loop.c result.c wire.c)
 CREDENTIAL := $(addprefix shared/credential/,attestation.c secret.c)
 
-include control-plane/build.mk sidecar/build.mk launcher/build.mk tests/build.mk
+include control-plane/build.mk sidecar/build.mk launcher/build.mk
+include $(wildcard images/build.mk packaging/build.mk)
+include tests/build.mk scripts/lint.mk
 
-$(BUILD)/obj/%.o: %.c Makefile
+$(BUILD)/obj/%.o: %.c Makefile | $(BUILD)/libraries.found
 	@mkdir -p $(@D)
-	$(CC) $(LANGUAGE) $(CPPFLAGS) $(WARN) $(HARDEN) $(CFLAGS) -ffunction-sections -fdata-sections \
-	    -MMD -MP -c -o $@ $<
+	$(call show,CC,$<) $(CC) $(LANGUAGE) $(CPPFLAGS) $(WARN) $(HARDEN) $(CFLAGS) \
+	    -ffunction-sections -fdata-sections -MMD -MP -c -o $@ $<
+
+$(BUILD)/libraries.found: scripts/packages/build.txt
+	@$(PACKAGES) check build
+	@mkdir -p $(@D) && touch $@
+
+demo:
+	@$(PACKAGES) install build demo
+	@$(MAKE) $(PARALLEL) all
+	@examples/demo/run.sh $(abspath $(BUILD)/ampoule)
 
 clean:
 	rm -rf $(BUILD)
 
--include $(shell find $(BUILD)/obj -name '*.d' 2>/dev/null)
+-include $(shell find $(BUILD)/obj $(BUILD)/lint -name '*.d' 2>/dev/null)

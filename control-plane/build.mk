@@ -4,8 +4,8 @@ CONTROL_PLANE_LIBS := -lmicrohttpd -lsqlite3 -lcurl -lyaml -levent_core -levent_
 
 # An archive, so that the tests and the simulation link only the parts that they use.
 $(BUILD)/control-plane.a: $(call objects,$(CONTROL_PLANE) $(SHARED) $(CREDENTIAL))
-	rm -f $@
-	$(AR) qcs $@ $^
+	@rm -f $@
+	$(call show,AR,$@) $(AR) qcs $@ $^
 
 $(BUILD)/ampoule: $(call objects,control-plane/main.c) $(BUILD)/control-plane.a
 	$(call link,-pie $(CONTROL_PLANE_LIBS))

@@ -1,0 +1,48 @@
+# `make test` installs what is missing, builds, and then runs each of TEST_TARGETS in turn.
+#
+# A suite with needs of its own adds to these from tests/NAME/build.mk or clients/NAME/build.mk.
+TEST_TARGETS += test-unit test-e2e
+TEST_HELPERS +=
+TEST_PACKAGES += build demo test
+PYTHON_REQUIREMENTS += scripts/python-tools.txt
+PYTHON_TYPED += $(shell find examples -name '*.py' 2>/dev/null)
+
+PYTEST = AMPOULE_BUILD=$(abspath $(BUILD)) $(VENV)/bin/pytest
+PYTEST_ARGS ?= --numprocesses 2
+
+UNIT_TESTS := $(patsubst %.c,$(BUILD)/%,$(sort $(wildcard tests/unit/test_*.c)))
+UNIT_SUPPORT := $(filter-out tests/unit/test_%,$(wildcard tests/unit/*.c))
+
+# Where any user's process can reach it, and different for each build folder.
+SANITIZER_BOARD := /tmp/ampoule-sanitizers-$(firstword $(shell echo '$(abspath $(BUILD))' | cksum))/board
+WATCHED := $(if $(SANITIZE),scripts/watch-sanitizers.sh $(SANITIZER_BOARD))
+%/tests/support/sanitizer.o %/tests/support/sanitizer.tidy: \
+    LANGUAGE += -DSANITIZER_BOARD='"$(SANITIZER_BOARD)"'
+
+include $(wildcard tests/*/build.mk clients/*/build.mk)
+
+.PHONY: test test-programs $(TEST_TARGETS)
+test:
+	@$(PACKAGES) install $(TEST_PACKAGES)
+	@$(MAKE) $(PARALLEL) test-programs
+	@$(WATCHED) $(MAKE) -j1 --keep-going $(TEST_TARGETS)
+
+test-programs: $(VENV)/installed $(PROGRAMS) $(UNIT_TESTS) $(TEST_HELPERS)
+
+test-unit: $(UNIT_TESTS)
+	@status=0; for test in $^; do \
+	    echo "$$test"; timeout 600 $$test || { echo "FAILED: $$test"; status=1; }; \
+	done; exit $$status
+
+test-e2e: $(VENV)/installed $(PROGRAMS) $(TEST_HELPERS)
+	$(PYTEST) $(PYTEST_ARGS)
+
+$(UNIT_TESTS): $(BUILD)/%: $(call objects,%.c $(UNIT_SUPPORT)) $(BUILD)/control-plane.a
+	@mkdir -p $(@D)
+	$(call link,-pie $(UNIT_LIBS) -lcmocka $(CONTROL_PLANE_LIBS))
+
+$(VENV)/installed: $(PYTHON_REQUIREMENTS)
+	@echo "Installing Python tools into $(VENV), from $^"
+	@python3 -m venv $(VENV)
+	@$(VENV)/bin/pip install --quiet --disable-pip-version-check $(addprefix --requirement ,$^)
+	@touch $@

@@ -1,0 +1,57 @@
+/*
+ * Linked into every program of a SANITIZE=1 build, and into no other. It copies what the
+ * sanitizers print to the file that scripts/watch-sanitizers.sh reads.
+ *
+ * Their own log_path would not do: our programs start with no environment, and by the time of a
+ * report a seccomp filter may forbid opening a file. So the file is mapped before main.
+ */
+#include <fcntl.h>
+#include <stdatomic.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+struct board {
+    _Atomic unsigned long long used;
+    char text[];
+};
+
+static struct board *board;
+static size_t capacity;
+
+__attribute__((constructor)) static void map_board(void)
+{
+    struct stat status;
+    int fd = open(SANITIZER_BOARD, O_RDWR | O_CLOEXEC | O_NOFOLLOW);
+    if (fd < 0)
+        return;
+
+    if (fstat(fd, &status) == 0 && (size_t)status.st_size > sizeof(*board)) {
+        void *memory =
+            mmap(NULL, (size_t)status.st_size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+        board = memory != MAP_FAILED ? memory : NULL;
+        capacity = (size_t)status.st_size - sizeof(*board);
+    }
+    close(fd);
+}
+
+/* NOLINTBEGIN(*reserved-identifier,*identifier-naming): the sanitizers look for these names */
+void __sanitizer_on_print(const char *text);
+const char *__ubsan_default_options(void);
+
+void __sanitizer_on_print(const char *text)
+{
+    if (board == NULL)
+        return;
+    size_t size = strlen(text);
+    unsigned long long start = atomic_fetch_add(&board->used, size);
+    if (start < capacity && size <= capacity - start)
+        memcpy(&board->text[start], text, size);
+}
+
+const char *__ubsan_default_options(void)
+{
+    return "print_stacktrace=1:print_summary=1";
+}
+/* NOLINTEND(*reserved-identifier,*identifier-naming) */
