@@ -37,7 +37,7 @@ def test_only_a_certificate_is_published_and_anyone_may_read_it(rig):
 
 def test_an_idle_sidecar_is_small(leased):
     leased.control.sync()
-    assert SANITIZED or int(leased.status("VmRSS")) < 6 * 1024
+    assert SANITIZED or int(leased.status("RssAnon")) < 2 * 1024  # the rest is shared code
 
 
 def test_the_token_is_read_anew_and_the_certificate_folders_never_again(leased):

@@ -42,12 +42,12 @@ class Rig:
             "--peer-dir": folder / "launcher",
         }
 
-    def spawn(self, prefix=(), pass_fds=(), env=None):
-        pidfd = os.pidfd_open(self.cell.pid)
+    def spawn(self, prefix=(), pass_fds=(), cell_pid=None):
+        pidfd = os.pidfd_open(cell_pid or self.cell.pid)
         flags = {"--kill-fd": pidfd} | self.flags
         argv = [*prefix, SIDECAR, *(str(word) for flag in flags.items() for word in flag)]
         with open(self.folder / "log", "wb") as log:
-            self.sidecar = subprocess.Popen(argv, stderr=log, pass_fds=[pidfd, *pass_fds], env=env)
+            self.sidecar = subprocess.Popen(argv, stderr=log, pass_fds=[pidfd, *pass_fds])
         os.close(pidfd)
 
     def connect(self, **how):
