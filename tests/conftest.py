@@ -1,6 +1,7 @@
 """Fixtures that every black-box test may use."""
 
 import pytest
+from support import fake_sidecar
 from support.server import Server
 
 pytest_plugins = ["support.sidecar_rig"]
@@ -20,3 +21,28 @@ def serve():
     yield start
     for server in servers:
         server.close()
+
+
+@pytest.fixture(scope="session")
+def sidecar_identity(tmp_path_factory):
+    return fake_sidecar.make_identity(tmp_path_factory.mktemp("sidecar"))
+
+
+@pytest.fixture
+def new_launcher(sidecar_identity):
+    """Starts real launchers that wait for a stand-in for the sidecar."""
+    cells = []
+
+    def start(*options, **settings):
+        cells.append(fake_sidecar.Cell(sidecar_identity, options, **settings))
+        return cells[-1]
+
+    yield start
+    for cell in cells:
+        cell.close()
+
+
+@pytest.fixture
+def launcher(new_launcher):
+    """One that has been started and activated."""
+    return new_launcher().lease()

@@ -1,0 +1,199 @@
+"""What the launcher gives up, what it holds, and what it is built from."""
+
+import errno
+import json
+import re
+import ssl
+import subprocess
+from pathlib import Path
+
+import pytest
+from support.fake_sidecar import LAUNCHER, is_sanitized
+from support.wire import WINDOW
+
+shipped_build_only = pytest.mark.skipif(is_sanitized(), reason="the sanitizers change the binary")
+
+# With these arguments, no call would do anything even if it were let through.
+PROBE = """
+import ctypes, json, sys
+libc = ctypes.CDLL(None, use_errno=True)
+number = ctypes.CDLL("libseccomp.so.2").seccomp_syscall_resolve_name
+for name, *given in json.loads(sys.argv[1]):
+    arguments = [ctypes.c_long(value) for value in (given + [0] * 6)[:6]]
+    failed = libc.syscall(ctypes.c_long(number(name.encode())), *arguments) < 0
+    print(ctypes.get_errno() if failed else 0)
+"""
+CLONE_THREAD, CLONE_NEWUSER, CLONE_NEWNET, TIOCSTI = 0x10000, 0x10000000, 0x40000000, 0x5412
+REFUSED = [
+    ["ptrace", 2, -1],
+    ["process_vm_readv"],
+    ["process_vm_writev"],
+    ["pidfd_getfd", -1],
+    ["mount"],
+    ["open_tree", -1],
+    ["unshare"],
+    ["setns", -1],
+    ["clone", CLONE_THREAD | CLONE_NEWUSER],
+    ["clone", CLONE_THREAD | CLONE_NEWNET],
+    ["keyctl", -1],
+    ["add_key"],
+    ["bpf", -1],
+    ["perf_event_open"],
+    ["userfaultfd", -1],
+    ["ioctl", -1, TIOCSTI],
+    ["ioctl", -1, TIOCSTI | 1 << 32],
+    ["socket", 40, -1],
+    ["prlimit64", 1, -1, 1],
+]
+ABSENT = [["clone3"], ["io_uring_setup"]]
+
+
+def status_of(cell, process):
+    lines = cell.output(["cat", f"/proc/{process}/status"]).splitlines()
+    return {name: value.strip() for name, _, value in (line.partition(":") for line in lines)}
+
+
+def test_every_capability_that_it_was_given_is_dropped(new_launcher):
+    cell = new_launcher(sandbox=["--cap-add", "ALL"]).lease()
+    for process in ("1", "self"):
+        status = status_of(cell, process)
+        sets = {name: int(value, 16) for name, value in status.items() if name.startswith("Cap")}
+        assert sets == dict.fromkeys(("CapInh", "CapPrm", "CapEff", "CapBnd", "CapAmb"), 0)
+        assert (status["NoNewPrivs"], status["Seccomp"]) == ("1", "2")
+    assert cell.output("ulimit -Hc") == "0\n"
+
+
+def test_it_refuses_to_run_as_root(new_launcher):
+    cell = new_launcher(sandbox=["--uid", "0"])
+    assert cell.exit_code() == 1
+    assert "root" in cell.log
+    assert not list((cell.folder / "own").iterdir())
+
+
+def test_evaluation_code_cannot_look_into_the_launcher(launcher):
+    for script in (": < /proc/1/mem", ": < /proc/1/environ", "ls /proc/1/fd"):
+        assert b"Permission denied" in launcher.run(script)["stderr"]
+
+
+def test_the_filter_refuses_the_calls_that_reach_past_the_cell(launcher):
+    calls = REFUSED + ABSENT
+    errors = launcher.output(["/usr/bin/python3", "-c", PROBE, json.dumps(calls)]).split()
+    expected = [errno.EPERM] * len(REFUSED) + [errno.ENOSYS] * len(ABSENT)
+    assert list(zip(calls, map(int, errors), strict=True)) == list(zip(calls, expected, strict=True))
+
+
+def test_threads_processes_terminals_and_loopback_still_work(launcher):
+    program = """
+import concurrent.futures, os, socket, subprocess
+with concurrent.futures.ThreadPoolExecutor() as pool:
+    print(pool.submit(subprocess.check_output, ["echo", "thread"]).result().decode().strip())
+os.waitpid(os.posix_spawn("/bin/true", ["true"], {}), 0)
+print(os.isatty(os.openpty()[1]))
+with socket.create_server(("127.0.0.1", 0)) as server:
+    socket.create_connection(server.getsockname()).close()
+"""
+    assert launcher.output(["/usr/bin/python3", "-c", program]) == "thread\nTrue\n"
+
+
+# ---- Its memory ----
+
+P256_PRIME = 2**256 - 2**224 + 2**192 + 2**96 - 1
+P256_BASE = (
+    0x6B17D1F2E12C4247F8BCE6E563A440F277037D812DEB33A0F4A13945D898C296,
+    0x4FE342E2FE1A7F9B8EE7EB4A7C0F9E162BCE33576B315ECECBB6406837BF51F5,
+)
+
+
+def add_points(a, b):
+    if a is None or b is None:
+        return a or b
+    rise, run = (3 * a[0] ** 2 - 3, 2 * a[1]) if a == b else (b[1] - a[1], b[0] - a[0])
+    slope = rise * pow(run, -1, P256_PRIME)
+    x = (slope**2 - a[0] - b[0]) % P256_PRIME
+    return x, (slope * (a[0] - x) - a[1]) % P256_PRIME
+
+
+def multiples_by_byte():
+    """For each place of a little-endian scalar, the base point times each value of that byte."""
+    table, unit = [], P256_BASE
+    for _ in range(32):
+        row = [None]
+        for _ in range(256):
+            row.append(add_points(row[-1], unit))
+        table.append(row)
+        unit = row[256]
+    return table
+
+
+def writable_memory(pid):
+    spans = re.findall(r"^(\w+)-(\w+) rw", Path(f"/proc/{pid}/maps").read_text(), re.MULTILINE)
+    with open(f"/proc/{pid}/mem", "rb", buffering=0) as memory:
+        for start, end in spans:
+            memory.seek(int(start, 16))
+            yield memory.read(int(end, 16) - int(start, 16))
+
+
+def holds_private_key(cell, table):
+    """Tries each aligned run of 32 random-looking bytes as the key, in both byte orders."""
+    certificate = ssl.PEM_cert_to_DER_cert((cell.folder / "own/certificate.pem").read_text())
+    try:
+        regions = list(writable_memory(cell.pid))
+    except PermissionError:
+        pytest.skip("only root can read a non-dumpable process")
+    runs = {region[at : at + 32] for region in regions for at in range(0, len(region) - 31, 8)}
+    for run in (run for run in runs if len(set(run)) >= 20 and not run.isascii()):
+        for scalar in (run, run[::-1]):
+            point = None
+            for row, byte in zip(table, scalar, strict=True):
+                point = add_points(point, row[byte])
+            if point[0].to_bytes(32, "big") in certificate:
+                return True
+    return False
+
+
+@shipped_build_only
+def test_the_private_key_is_in_memory_until_the_handshake_and_not_after(new_launcher):
+    cell, table = new_launcher(), multiples_by_byte()
+    cell.dial().close()
+    assert holds_private_key(cell, table)
+    assert not holds_private_key(cell.lease(), table)
+
+
+@shipped_build_only
+def test_memory_stays_flat_under_large_transfers_and_a_stalled_reader(launcher):
+    def peak_kib():
+        return int(status_of(launcher, 1)["VmHWM"].split()[0])
+
+    before = peak_kib()
+    stalled = launcher.spawn(["yes"], auto_grant=False)
+    content = bytes(32 << 20)
+    assert launcher.upload("write", content, path="/tmp/large") == {}
+    assert launcher.download("read", path="/tmp/large") == content
+    launcher.wire.wait(lambda: len(stalled.data) == WINDOW)
+    assert peak_kib() - before < 4096
+
+
+# ---- The binary ----
+
+
+def inspect(*command):
+    return subprocess.check_output([*command, LAUNCHER], text=True)
+
+
+@shipped_build_only
+def test_the_binary_is_static_and_hardened():
+    headers = inspect("readelf", "--wide", "--file-header", "--program-headers", "--dynamic")
+    assert "INTERP" not in headers
+    assert "NEEDED" not in headers
+    assert re.search(r"Type:\s+DYN", headers)
+    assert "GNU_RELRO" in headers
+    assert "BIND_NOW" in headers
+    assert re.search(r"GNU_STACK.* RW ", headers)
+
+
+def test_the_binary_holds_no_credential_or_api_code():
+    names = [line.split()[-1] for line in inspect("nm").splitlines()]
+    assert "wire_receive" in names, "the binary has no symbols to check"
+    foreign = re.compile(r"attestation|^(secret|SSL|EVP|OPENSSL|MHD|sqlite3|curl|yaml)_")
+    assert [name for name in names if foreign.search(name)] == []
+    assert not re.search(rb"swla1_|swrs1_|Bearer|lease-attestation", LAUNCHER.read_bytes())
