@@ -11,6 +11,8 @@
 #include "shared/json.h"
 
 static const struct command *const commands[] = {
+    &run_command,
+    &batch_command,
     &init_command,
     &serve_command,
 };

@@ -1,0 +1,38 @@
+#include "control-plane/cli/folder.h"
+
+#include <ftw.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/stat.h>
+
+#define OPEN_FOLDERS_MAX 16
+
+result folder_make(const char *path)
+{
+    SCOPED(text_drop) char *prefix = text_format("%s/", path);
+
+    for (char *slash = strchr(prefix + 1, '/'); slash != NULL; slash = strchr(slash + 1, '/')) {
+        *slash = '\0';
+        if (mkdir(prefix, 0777) != 0 && errno != EEXIST)
+            return fail_system("cannot make the folder");
+        *slash = '/';
+    }
+    /* With its last slash, the name of anything but a folder fails. */
+    struct stat status;
+    return stat(prefix, &status) == 0 ? OK : fail_system("cannot make the folder");
+}
+
+static int remove_entry(const char *path, const struct stat *status, int type, struct FTW *place)
+{
+    (void)status;
+    (void)type;
+    (void)place;
+    return remove(path);
+}
+
+result folder_remove(const char *path)
+{
+    if (nftw(path, remove_entry, OPEN_FOLDERS_MAX, FTW_DEPTH | FTW_PHYS | FTW_MOUNT) != 0)
+        return fail_system("cannot remove the folder");
+    return OK;
+}

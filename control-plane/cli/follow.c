@@ -1,0 +1,139 @@
+/* Passes a command's streamed output on. Reading stops while a write waits, which pauses the
+ * command. */
+#include <inttypes.h>
+#include <limits.h>
+#include <poll.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "control-plane/cli/process.h"
+#include "control-plane/common/formats.h"
+
+#define LINE_SIZE_MAX (4 * MIB)
+
+struct outlet {
+    const char *stream;
+    const char *count_key;
+    int fd;
+    size_t piece_max;
+    int64_t written;
+};
+
+struct follower {
+    struct process *process;
+    struct outlet outlets[2];
+    struct buffer line;
+};
+
+static struct outlet outlet_of(const char *stream, const char *count_key, int fd)
+{
+    struct stat status;
+
+    /* A pipe that polls as writable takes PIPE_BUF without blocking, so Ctrl-C is never stuck. */
+    bool can_stall = fstat(fd, &status) != 0 || !S_ISREG(status.st_mode);
+    return (struct outlet){stream, count_key, fd, can_stall ? PIPE_BUF : SIZE_MAX, 0};
+}
+
+static RESULT outlet_write(struct outlet *outlet, int cancel, struct span bytes)
+{
+    while (bytes.size > 0) {
+        if (!latch_wait_for(cancel, outlet->fd, POLLOUT))
+            return fail(ERR_SYSTEM, "interrupted");
+        ssize_t written = write(outlet->fd, bytes.data, size_min(bytes.size, outlet->piece_max));
+        if (written < 0 && errno != EAGAIN && errno != EINTR)
+            return fail_system("cannot write");
+        if (written > 0) {
+            span_take(&bytes, (size_t)written);
+            outlet->written += written;
+        }
+    }
+    return OK;
+}
+
+static RESULT take_line(struct follower *follower, struct span line, struct problem *problem)
+{
+    int cancel = follower->process->remote->client->cancel;
+    SCOPED(json_drop) json_t *event = NULL;
+
+    TRY(complain_about(problem, "the command's output", json_read(line, JSON_DEPTH_MAX, &event)));
+    for (size_t i = 0; i < COUNT(follower->outlets); i++) {
+        struct outlet *outlet = &follower->outlets[i];
+        if (!text_equal(json_get_text(event, "stream"), outlet->stream))
+            continue;
+        SCOPED(buffer_drop) struct buffer bytes = {0};
+        result outcome = base64_decode(json_span(json_object_get(event, "base64")), &bytes);
+        if (!failed(outcome))
+            outcome = outlet_write(outlet, cancel, buffer_span(&bytes));
+        return complain_about(problem, outlet->stream, outcome);
+    }
+    if (!json_is_true(json_object_get(event, "ok")))
+        return client_explain(event, problem);
+    json_drop(&follower->process->result);
+    return process_take_result(follower->process, json_object_get(event, "result"), problem);
+}
+
+static RESULT receive(void *owner, struct span bytes, struct problem *problem)
+{
+    struct follower *follower = owner;
+
+    while (bytes.size > 0) {
+        const uint8_t *newline = memchr(bytes.data, '\n', bytes.size);
+        size_t size = newline != NULL ? (size_t)(newline - bytes.data) + 1 : bytes.size;
+        if (follower->line.size + size > LINE_SIZE_MAX)
+            return complain(problem, ERR_PROTOCOL, "the command's output is malformed");
+        buffer_append(&follower->line, span_take(&bytes, size));
+        if (newline != NULL) {
+            TRY(take_line(follower, buffer_span(&follower->line), problem));
+            buffer_consume(&follower->line, follower->line.size);
+        }
+    }
+    return OK;
+}
+
+/* Output is delivered once, so what was under way when a connection broke is gone. */
+static RESULT check_nothing_lost(const struct follower *follower, struct problem *problem)
+{
+    for (size_t i = 0; i < COUNT(follower->outlets); i++) {
+        const struct outlet *outlet = &follower->outlets[i];
+        const json_t *count = json_object_get(follower->process->result, outlet->count_key);
+        int64_t lost = json_integer_value(count) - outlet->written;
+        if (lost != 0)
+            return complain(problem, ERR_PROTOCOL,
+                            "%" PRId64 " bytes of %s were lost when the connection broke; the "
+                            "command's exit code was %d",
+                            lost, outlet->stream, process_exit_code(follower->process));
+    }
+    return OK;
+}
+
+result process_follow(struct process *process, struct problem *problem)
+{
+    struct client *client = process->remote->client;
+    struct follower follower = {
+        .process = process,
+        .outlets = {outlet_of("stdout", "stdout_bytes", STDOUT_FILENO),
+                    outlet_of("stderr", "stderr_bytes", STDERR_FILENO)},
+    };
+    SCOPED(text_drop) char *path = remote_path(process->remote, "/commands/%s/output", process->id);
+    SCOPED(call_drop) struct call call = remote_call(process->remote, "GET", path);
+    struct retry retry = {0};
+    result outcome = OK;
+
+    call.receive = receive;
+    call.owner = &follower;
+    call.may_idle = true;
+    do {
+        int64_t started = clock_boot();
+        outcome = client_attempt(client, &call, problem);
+        buffer_drop(&follower.line);
+        if (process->result != NULL)
+            return check_nothing_lost(&follower, problem);
+        if (!failed(outcome))
+            outcome = complain(problem, ERR_UNAVAILABLE, "the command's output was cut off");
+        /* After a connection that worked, each outage has the whole of the patience again. */
+        if (call.status == 200 && clock_boot() - started > SECONDS(1))
+            retry = (struct retry){0};
+    } while (client_should_retry(client, &retry, outcome));
+    return outcome;
+}

@@ -1,0 +1,17 @@
+/*
+ * Ctrl-C, SIGTERM, SIGHUP and SIGQUIT, for the commands that hold cells. A signal cancels the work,
+ * so that its cells can be released. One that comes a second or more after that exits at once.
+ */
+#pragma once
+
+/* Installs the handlers, and returns the latch that cancels the work. Anyone may also set it. */
+int interrupt_watch(void);
+
+/*
+ * While fd is not -1, each signal's number is written to it as a byte, and cancels nothing. The
+ * exception is a second Ctrl-C, which cancels as SIGKILL. The descriptor must not block.
+ */
+void interrupt_divert(int fd);
+
+/* The signal that cancelled the work, or 0. */
+int interrupt_signal(void);
