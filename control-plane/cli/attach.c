@@ -11,7 +11,7 @@
 
 /* A thread that works beside the one that follows the output. */
 struct helper {
-    struct process *process;
+    struct execution *execution;
     int fd;    /* what it reads */
     int ended; /* a latch: it is no longer needed */
     pthread_t thread;
@@ -48,7 +48,8 @@ static RESULT feed_input(struct helper *helper, struct client *client, uint8_t *
     while (!is_last && latch_wait_for(helper->ended, helper->fd, POLLIN)) {
         size_t size = 0;
         TRY(complain_about(&helper->problem, "stdin", gather(helper->fd, chunk, &size, &is_last)));
-        result fed = process_feed(helper->process, client, span_of(chunk, size), is_last, &cause);
+        result fed =
+            execution_feed(helper->execution, client, span_of(chunk, size), is_last, &cause);
         if (failed(fed))
             return complain(&helper->problem, fed.code, "cannot pass stdin on: %s", cause.text);
     }
@@ -58,7 +59,7 @@ static RESULT feed_input(struct helper *helper, struct client *client, uint8_t *
 static void *feed(void *argument)
 {
     struct helper *helper = argument;
-    const struct session *session = helper->process->remote->client->session;
+    const struct session *session = helper->execution->remote->client->session;
     SCOPED(client_drop) struct client client = client_of(session, helper->ended);
     uint8_t *chunk = allocate(INPUT_CHUNK_MAX);
 
@@ -78,16 +79,16 @@ static void *feed(void *argument)
 static void *forward_signals(void *argument)
 {
     struct helper *helper = argument;
-    const struct session *session = helper->process->remote->client->session;
+    const struct session *session = helper->execution->remote->client->session;
     SCOPED(client_drop) struct client client = client_of(session, helper->ended);
     uint8_t number = 0;
 
     while (latch_wait_for(helper->ended, helper->fd, POLLIN) && read(helper->fd, &number, 1) == 1)
-        helper->outcome = process_signal(helper->process, &client, number, &helper->problem);
+        helper->outcome = execution_signal(helper->execution, &client, number, &helper->problem);
     return NULL;
 }
 
-result attach_run(struct process *process, const struct remote *remote, json_t *request,
+result attach_run(struct execution *execution, const struct remote *remote, json_t *request,
                   struct problem *problem)
 {
     /* Never closed, since a handler may be about to write to it. */
@@ -97,16 +98,16 @@ result attach_run(struct process *process, const struct remote *remote, json_t *
     json_object_set_new(request, "stream_output", json_true());
     if (pipe2(signals, O_CLOEXEC | O_NONBLOCK) != 0)
         return complain_about(problem, "signals", fail_system("cannot make a pipe"));
-    TRY(process_start(process, remote, request, problem));
+    TRY(execution_start(execution, remote, request, problem));
 
     SCOPED(fd_drop) int ended = latch_new();
-    struct helper feeder = {.process = process, .fd = STDIN_FILENO, .ended = ended};
-    struct helper forwarder = {.process = process, .fd = signals[0], .ended = ended};
+    struct helper feeder = {.execution = execution, .fd = STDIN_FILENO, .ended = ended};
+    struct helper forwarder = {.execution = execution, .fd = signals[0], .ended = ended};
     interrupt_divert(signals[1]);
     feeder.thread = thread_start(feed, &feeder);
     forwarder.thread = thread_start(forward_signals, &forwarder);
 
-    result outcome = process_follow(process, problem);
+    result outcome = execution_follow(execution, problem);
     interrupt_divert(-1);
     latch_set(ended);
     pthread_join(feeder.thread, NULL);

@@ -1,8 +1,8 @@
 #include "control-plane/cli/attempt.h"
 
 #include "control-plane/cli/artifacts.h"
-#include "control-plane/cli/folder.h"
-#include "control-plane/cli/process.h"
+#include "control-plane/cli/execution.h"
+#include "control-plane/cli/tree.h"
 
 /* Even with each byte escaped as six, this much fits in the request. */
 #define INLINE_INPUT_MAX (256 * KIB)
@@ -41,10 +41,10 @@ static RESULT send_files(const struct task *task, const struct settings *setting
     return OK;
 }
 
-static RESULT execute(const struct task *task, const struct remote *remote, struct process *process,
-                      struct problem *problem)
+static RESULT execute(const struct task *task, const struct remote *remote,
+                      struct execution *execution, struct problem *problem)
 {
-    SCOPED(json_drop) json_t *request = process_request(task->argv, task->env, task->timeout);
+    SCOPED(json_drop) json_t *request = execution_request(task->argv, task->env, task->timeout);
     struct span input = json_span(task->input);
     bool streams = input.size > INLINE_INPUT_MAX || span_contains(input, span_of("", 1));
 
@@ -52,10 +52,10 @@ static RESULT execute(const struct task *task, const struct remote *remote, stru
         json_object_set_new(request, "stream_stdin", json_true());
     else if (input.size > 0)
         json_object_set(request, "stdin", task->input);
-    TRY(process_start(process, remote, request, problem));
+    TRY(execution_start(execution, remote, request, problem));
     if (streams)
-        TRY(process_feed(process, remote->client, input, true, problem));
-    return process_wait(process, problem);
+        TRY(execution_feed(execution, remote->client, input, true, problem));
+    return execution_wait(execution, problem);
 }
 
 static RESULT collect(const struct task *task, const struct settings *settings,
@@ -74,7 +74,7 @@ static RESULT collect(const struct task *task, const struct settings *settings,
     result outcome = artifacts_collect(&harvest, paths, folder, problem);
     if (failed(outcome)) {
         /* The task will run again, and should find its folder's name free. */
-        result removed = folder_remove(folder);
+        result removed = tree_remove(folder);
         return failed(removed) ? complain_about(problem, folder, removed) : outcome;
     }
     json_object_set_new(entry, "artifacts",
@@ -91,12 +91,12 @@ static RESULT use_cell(const struct task *task, const struct settings *settings,
         "exit_code",        "timed_out",     "stdout",        "stderr",      "stdout_truncated",
         "stderr_truncated", "stdout_base64", "stderr_base64", "spawn_error", NULL,
     };
-    SCOPED(process_drop) struct process process = {0};
+    SCOPED(execution_drop) struct execution execution = {0};
 
     TRY(send_files(task, settings, remote, problem));
-    TRY(execute(task, remote, &process, problem));
+    TRY(execute(task, remote, &execution, problem));
     TRY(collect(task, settings, remote, entry, problem));
-    copy_fields(entry, process.result, outcome_keys);
+    copy_fields(entry, execution.result, outcome_keys);
     return OK;
 }
 

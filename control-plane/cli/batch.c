@@ -3,11 +3,11 @@
 #include <stdlib.h>
 #include <sys/resource.h>
 
-#include "control-plane/cli/folder.h"
 #include "control-plane/cli/interrupt.h"
 #include "control-plane/cli/report.h"
 #include "control-plane/cli/results.h"
 #include "control-plane/cli/say.h"
+#include "control-plane/cli/tree.h"
 
 #define JOBS_MAX 1024
 #define DEFAULT_TIMEOUT SECONDS(600)
@@ -135,7 +135,7 @@ static RESULT plan_tasks(struct batch *batch, struct problem *problem)
     }
     if (!any_artifacts)
         return OK;
-    return complain_about(problem, settings->artifacts_dir, folder_make(settings->artifacts_dir));
+    return complain_about(problem, settings->artifacts_dir, tree_make(settings->artifacts_dir));
 }
 
 static RESULT run_tasks(struct batch *batch, struct problem *problem)

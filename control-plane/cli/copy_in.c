@@ -8,7 +8,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "control-plane/cli/process.h"
+#include "control-plane/cli/execution.h"
 
 #define ITEMS_MAX 1000000
 #define HELPER_TIMEOUT SECONDS(60)
@@ -160,14 +160,14 @@ static RESULT make_in_cell(const struct copy_item *item, const struct remote *re
                              : "mkdir -p -- \"$(dirname -- \"$1\")\" && ln -sfn -- \"$2\" \"$1\"";
     SCOPED(json_drop) json_t *argv = NULL;
     argv = json_pack("[ssssss]", "sh", "-c", script, "sh", item->remote, item->target);
-    SCOPED(json_drop) json_t *request = process_request(argv, NULL, HELPER_TIMEOUT);
-    SCOPED(process_drop) struct process process = {0};
+    SCOPED(json_drop) json_t *request = execution_request(argv, NULL, HELPER_TIMEOUT);
+    SCOPED(execution_drop) struct execution execution = {0};
 
-    TRY(process_start(&process, remote, request, problem));
-    TRY(process_wait(&process, problem));
-    if (process_exit_code(&process) == 0)
+    TRY(execution_start(&execution, remote, request, problem));
+    TRY(execution_wait(&execution, problem));
+    if (execution_exit_code(&execution) == 0)
         return OK;
-    struct span cause = json_span(json_object_get(process.result, "stderr"));
+    struct span cause = json_span(json_object_get(execution.result, "stderr"));
     return complain(problem, ERR_CONFLICT, "cannot copy %s in: %s", item->remote, cause.data);
 }
 

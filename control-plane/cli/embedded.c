@@ -9,9 +9,9 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "control-plane/cli/folder.h"
 #include "control-plane/cli/latch.h"
 #include "control-plane/cli/say.h"
+#include "control-plane/cli/tree.h"
 #include "control-plane/server/server.h"
 
 /* Where the keeper and the server hold their ends of the two pipes. */
@@ -114,7 +114,7 @@ static bool keep(const struct init_options *options, int ready_fd, int lifeline_
         say("%s", problem.text);
     bool clean = configured && serve_folder(folder);
 
-    result removed = folder_remove(folder);
+    result removed = tree_remove(folder);
     if (failed(removed))
         say("%s: %s", folder, result_text(removed));
     return clean && !failed(removed);

@@ -7,7 +7,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "control-plane/cli/process.h"
+#include "control-plane/cli/execution.h"
 #include "control-plane/common/formats.h"
 
 #define LINE_SIZE_MAX (4 * MIB)
@@ -21,7 +21,7 @@ struct outlet {
 };
 
 struct follower {
-    struct process *process;
+    struct execution *execution;
     struct outlet outlets[2];
     struct buffer line;
 };
@@ -53,7 +53,7 @@ static RESULT outlet_write(struct outlet *outlet, int cancel, struct span bytes)
 
 static RESULT take_line(struct follower *follower, struct span line, struct problem *problem)
 {
-    int cancel = follower->process->remote->client->cancel;
+    int cancel = follower->execution->remote->client->cancel;
     SCOPED(json_drop) json_t *event = NULL;
 
     TRY(complain_about(problem, "the command's output", json_read(line, JSON_DEPTH_MAX, &event)));
@@ -69,8 +69,8 @@ static RESULT take_line(struct follower *follower, struct span line, struct prob
     }
     if (!json_is_true(json_object_get(event, "ok")))
         return client_explain(event, problem);
-    json_drop(&follower->process->result);
-    return process_take_result(follower->process, json_object_get(event, "result"), problem);
+    json_drop(&follower->execution->result);
+    return execution_take_result(follower->execution, json_object_get(event, "result"), problem);
 }
 
 static RESULT receive(void *owner, struct span bytes, struct problem *problem)
@@ -96,27 +96,28 @@ static RESULT check_nothing_lost(const struct follower *follower, struct problem
 {
     for (size_t i = 0; i < COUNT(follower->outlets); i++) {
         const struct outlet *outlet = &follower->outlets[i];
-        const json_t *count = json_object_get(follower->process->result, outlet->count_key);
+        const json_t *count = json_object_get(follower->execution->result, outlet->count_key);
         int64_t lost = json_integer_value(count) - outlet->written;
         if (lost != 0)
             return complain(problem, ERR_PROTOCOL,
                             "%" PRId64 " bytes of %s were lost when the connection broke; the "
                             "command's exit code was %d",
-                            lost, outlet->stream, process_exit_code(follower->process));
+                            lost, outlet->stream, execution_exit_code(follower->execution));
     }
     return OK;
 }
 
-result process_follow(struct process *process, struct problem *problem)
+result execution_follow(struct execution *execution, struct problem *problem)
 {
-    struct client *client = process->remote->client;
+    struct client *client = execution->remote->client;
     struct follower follower = {
-        .process = process,
+        .execution = execution,
         .outlets = {outlet_of("stdout", "stdout_bytes", STDOUT_FILENO),
                     outlet_of("stderr", "stderr_bytes", STDERR_FILENO)},
     };
-    SCOPED(text_drop) char *path = remote_path(process->remote, "/commands/%s/output", process->id);
-    SCOPED(call_drop) struct call call = remote_call(process->remote, "GET", path);
+    SCOPED(text_drop)
+    char *path = remote_path(execution->remote, "/commands/%s/output", execution->id);
+    SCOPED(call_drop) struct call call = remote_call(execution->remote, "GET", path);
     struct retry retry = {0};
     result outcome = OK;
 
@@ -127,7 +128,7 @@ result process_follow(struct process *process, struct problem *problem)
         int64_t started = clock_boot();
         outcome = client_attempt(client, &call, problem);
         buffer_drop(&follower.line);
-        if (process->result != NULL)
+        if (execution->result != NULL)
             return check_nothing_lost(&follower, problem);
         if (!failed(outcome))
             outcome = complain(problem, ERR_UNAVAILABLE, "the command's output was cut off");

@@ -5,10 +5,10 @@
 
 #include "control-plane/cli/artifacts.h"
 #include "control-plane/cli/attach.h"
-#include "control-plane/cli/folder.h"
 #include "control-plane/cli/interrupt.h"
 #include "control-plane/cli/say.h"
 #include "control-plane/cli/settings.h"
+#include "control-plane/cli/tree.h"
 
 #define EXIT_TIMED_OUT 124
 
@@ -83,20 +83,20 @@ static RESULT use_cell(struct run *run, struct remote *remote, struct client *cl
 {
     const struct settings *settings = &run->settings;
     bool has_artifacts = json_array_size(settings->artifacts) > 0;
-    SCOPED(json_drop) json_t *request = process_request(run->argv, run->env, settings->timeout);
-    SCOPED(process_drop) struct process process = {0};
+    SCOPED(json_drop) json_t *request = execution_request(run->argv, run->env, settings->timeout);
+    SCOPED(execution_drop) struct execution execution = {0};
     struct order order = {0};
 
     TRY(pools_order(client->session, settings->pool, settings->timeout,
                     has_artifacts || settings->copies.count > 0, &order, problem));
     if (has_artifacts)
-        TRY(complain_about(problem, settings->artifacts_dir, folder_make(settings->artifacts_dir)));
+        TRY(complain_about(problem, settings->artifacts_dir, tree_make(settings->artifacts_dir)));
     TRY(remote_claim(remote, client, &order, "run", problem));
     TRY(copy_plan_send(&settings->copies, remote, problem));
-    TRY(attach_run(&process, remote, request, problem));
+    TRY(attach_run(&execution, remote, request, problem));
 
-    bool timed_out = json_is_true(json_object_get(process.result, "timed_out"));
-    run->exit_code = timed_out ? EXIT_TIMED_OUT : process_exit_code(&process);
+    bool timed_out = json_is_true(json_object_get(execution.result, "timed_out"));
+    run->exit_code = timed_out ? EXIT_TIMED_OUT : execution_exit_code(&execution);
     return collect(run, remote, problem);
 }
 

@@ -1,4 +1,4 @@
-#include "control-plane/cli/folder.h"
+#include "control-plane/cli/tree.h"
 
 #include <ftw.h>
 #include <stdio.h>
@@ -7,7 +7,7 @@
 
 #define OPEN_FOLDERS_MAX 16
 
-result folder_make(const char *path)
+result tree_make(const char *path)
 {
     SCOPED(text_drop) char *prefix = text_format("%s/", path);
 
@@ -30,7 +30,7 @@ static int remove_entry(const char *path, const struct stat *status, int type, s
     return remove(path);
 }
 
-result folder_remove(const char *path)
+result tree_remove(const char *path)
 {
     if (nftw(path, remove_entry, OPEN_FOLDERS_MAX, FTW_DEPTH | FTW_PHYS | FTW_MOUNT) != 0)
         return fail_system("cannot remove the folder");

@@ -4,7 +4,7 @@
 #include "shared/result.h"
 
 /* Makes the folder and any parents that are missing. */
-RESULT folder_make(const char *path);
+RESULT tree_make(const char *path);
 
 /* Removes the folder and all that is in it. Follows no symlink and enters no other mount. */
-RESULT folder_remove(const char *path);
+RESULT tree_remove(const char *path);
