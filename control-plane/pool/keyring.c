@@ -5,6 +5,7 @@
 
 #include <openssl/core_names.h>
 #include <openssl/kdf.h>
+#include <openssl/params.h>
 
 #define CELL_KEY_SIZE 32
 

@@ -134,9 +134,14 @@ bool cell_is_cleanup_pending(const struct cell *cell)
 bool cell_was_lost(const struct cell *cell)
 {
     static const char *const orderly[] = {
-        REASON_RELEASED,          REASON_LEASE_EXPIRED,         REASON_KEEPALIVE_MISSED,
-        REASON_READY_TTL_EXPIRED, REASON_PROVISION_INTERRUPTED, REASON_POOL_CHANGED,
+        REASON_RELEASED,
+        REASON_LEASE_EXPIRED,
+        REASON_KEEPALIVE_MISSED,
+        REASON_READY_TTL_EXPIRED,
+        REASON_PROVISION_INTERRUPTED,
+        REASON_POOL_CHANGED,
         REASON_SURPLUS,
+        REASON_SHUTDOWN,
     };
 
     for (size_t i = 0; i < COUNT(orderly); i++) {

@@ -90,9 +90,7 @@ static int64_t link_grace(const struct fleet *fleet)
 static RESULT decide(struct fleet *fleet, struct tracker *tracker)
 {
     struct cell cell = {0};
-    result found = store_cell(fleet->store, tracker->cell_id, &cell);
-    if (failed(found))
-        return found.code == ERR_NOT_FOUND ? OK : found;
+    TRY(store_cell(fleet->store, tracker->cell_id, &cell));
 
     const struct policy policy = {
         .pool = config_pool(fleet->config, cell.identity.tenant, cell.pool),
@@ -116,7 +114,13 @@ result trackers_decide(struct fleet *fleet)
         touch_the_due(fleet, now);
     while (!TAILQ_EMPTY(&fleet->undecided)) {
         struct tracker *tracker = TAILQ_FIRST(&fleet->undecided);
-        TRY(decide(fleet, tracker));
+        result decided = decide(fleet, tracker);
+        if (decided.code == ERR_NOT_FOUND) {
+            /* The commit of its intent failed, so nothing was ever made. */
+            tracker_free(fleet, tracker);
+            continue;
+        }
+        TRY(decided);
         TAILQ_REMOVE(&fleet->undecided, tracker, in_undecided);
         tracker->is_undecided = false;
         if (!tracker->is_unacted)
@@ -186,16 +190,13 @@ void trackers_act(struct fleet *fleet)
     while (!TAILQ_EMPTY(&fleet->unacted)) {
         struct tracker *tracker = TAILQ_FIRST(&fleet->unacted);
         struct cell cell = {0};
-        result found = store_cell(fleet->store, tracker->cell_id, &cell);
-        if (found.code == ERR_UNAVAILABLE)
-            return; /* the next commit fails, and the turn after it comes back here */
+        if (failed(store_cell(fleet->store, tracker->cell_id, &cell)))
+            return; /* the next commit fails, and a turn after it comes back here */
 
         TAILQ_REMOVE(&fleet->unacted, tracker, in_unacted);
         tracker->is_unacted = false;
-        if (!failed(found))
-            act(fleet, tracker, &cell);
-        /* With no record, the commit of its intent failed and nothing was ever made. */
-        if (failed(found) || !cell_holds_slot(&cell))
+        act(fleet, tracker, &cell);
+        if (!cell_holds_slot(&cell))
             tracker_free(fleet, tracker);
     }
 }
