@@ -1,6 +1,7 @@
 #include "launcher/listener.h"
 
 #include <netinet/tcp.h>
+#include <sys/stat.h>
 
 #include "shared/address.h"
 #include "shared/log.h"
@@ -110,7 +111,11 @@ result listener_start(const struct options *options, void (*connected)(struct tl
     SCOPED(text_drop) char *own_certificate = text_format("%s/certificate.pem", options->own_dir);
 
     TRY(tls_make_identity(own_certificate));
-    TRY(listener_bind(options->channel, &listener.fd));
+    /* The sidecar may be another user, and it is the handshake that keeps others out. */
+    mode_t mask = umask(0);
+    result bound = listener_bind(options->channel, &listener.fd);
+    umask(mask);
+    TRY(bound);
     listener.peer_certificate = text_format("%s/certificate.pem", options->peer_dir);
     listener.connected = connected;
     watch_start(&listener.watch, listener.fd, POLLIN, on_arrival, NULL);
