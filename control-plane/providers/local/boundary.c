@@ -1,0 +1,61 @@
+#include "control-plane/providers/local/boundary.h"
+
+#include <string.h>
+#include <sys/stat.h>
+
+#include "control-plane/providers/local/folder.h"
+
+/* Room for the list of groups, which comes before the lines that we read. */
+#define STATUS_SIZE (16 * KIB)
+
+static RESULT read_status(const struct process *init, char status[STATUS_SIZE])
+{
+    SCOPED(text_drop) char *path = text_format("/proc/%d/status", init->pid);
+
+    return kernel_read(path, status, STATUS_SIZE);
+}
+
+static RESULT check_namespace(const struct process *init, const char *name)
+{
+    SCOPED(text_drop) char *our_path = text_format("/proc/self/ns/%s", name);
+    SCOPED(text_drop) char *its_path = text_format("/proc/%d/ns/%s", init->pid, name);
+    struct stat ours;
+    struct stat its;
+
+    if (stat(our_path, &ours) != 0 || stat(its_path, &its) != 0)
+        return fail_system("cannot read the cell's namespaces");
+    if (ours.st_dev == its.st_dev && ours.st_ino == its.st_ino)
+        return fail(ERR_DENIED, "the cell shares a namespace with the control plane");
+    return OK;
+}
+
+result boundary_check_namespaces(const struct process *init, bool has_network)
+{
+    static const char *const names[] = {"user", "pid", "mnt", "ipc", "uts", "cgroup"};
+    char status[STATUS_SIZE];
+
+    for (size_t i = 0; i < COUNT(names); i++)
+        TRY(check_namespace(init, names[i]));
+    if (!has_network)
+        TRY(check_namespace(init, "net"));
+
+    TRY(read_status(init, status));
+    if (number_after(status, "\nUid:") <= 0)
+        return fail(ERR_DENIED, "the cell runs as the host's root");
+    /* The last number of the line before is its pid in its own namespace. */
+    if (!strstr(status, "\t1\nNSpgid:"))
+        return fail(ERR_DENIED, "the launcher is not the cell's PID 1");
+    return OK;
+}
+
+result boundary_check_privileges(const struct process *init)
+{
+    char status[STATUS_SIZE];
+
+    TRY(read_status(init, status));
+    if (!strstr(status, "\nCapPrm:\t0000000000000000\n"))
+        return fail(ERR_DENIED, "the launcher holds capabilities");
+    if (!strstr(status, "\nNoNewPrivs:\t1\n") || !strstr(status, "\nSeccomp:\t2\n"))
+        return fail(ERR_DENIED, "the launcher lacks no-new-privs or its seccomp filter");
+    return OK;
+}

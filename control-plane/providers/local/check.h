@@ -1,0 +1,11 @@
+/* Whether cells of a pool can be made on this host, and made safely. */
+#pragma once
+
+#include "control-plane/providers/local/cell.h"
+
+/* Refuses a pool whose cells could read a secret or the state folder. */
+RESULT check_exposure(const struct host *host, const struct config *config, const json_t *shape,
+                      struct problem *problem);
+
+/* Builds one cell of that shape and throws it away. It may find that the host needs the stage. */
+RESULT check_isolation(struct local_provider *local, json_t *shape, struct problem *problem);

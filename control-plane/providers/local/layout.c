@@ -1,0 +1,207 @@
+#include "control-plane/providers/local/layout.h"
+
+#include <dirent.h>
+#include <glob.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+
+#include "control-plane/providers/local/folder.h"
+
+static const char *const scratch_folders[] = {"/workspace", "/tmp", "/var/tmp", CELL_HOME,
+                                              "/dev/shm"};
+
+static const char *const system_folders[] = {"/usr",   "/bin",   "/sbin",  "/lib",
+                                             "/lib32", "/lib64", "/libx32"};
+
+/* What programs under /usr need in order to run, and which says nothing private of the host. */
+static const char system_settings[] =
+    "/etc/{alternatives,ld.so.cache,os-release,mime.types,protocols,services,fonts,"
+    "ssl/openssl.cnf,java-*-openjdk}";
+static const char certificates[] = "/etc/{ssl/certs,ssl/cert.pem,pki/tls/certs,pki/ca-trust}";
+static const char name_settings[] = "/etc/{resolv.conf,hosts}";
+
+static const char passwd[] = CELL_USER ":x:" CELL_UID ":" CELL_UID "::" CELL_HOME ":/bin/sh\n"
+                                       "nobody:x:65534:65534::/nonexistent:/usr/sbin/nologin\n";
+static const char group[] = CELL_USER ":x:" CELL_UID ":\nnogroup:x:65534:\n";
+static const char hosts[] = "127.0.0.1 localhost " CELL_HOSTNAME "\n::1 localhost\n";
+
+bool path_is_within(const char *path, const char *folder)
+{
+    size_t size = strlen(folder);
+
+    return text_equal(folder, "/") ||
+           (text_starts_with(path, folder) && (path[size] == '\0' || path[size] == '/'));
+}
+
+static bool is_placed(const struct layout *layout, const char *target)
+{
+    for (size_t i = 0; i < layout->count; i++)
+        if (text_equal(layout->places[i].target, target))
+            return true;
+    return false;
+}
+
+/* The first to ask for a target has it. */
+static void place(struct layout *layout, enum place_kind kind, const char *target,
+                  const char *source)
+{
+    layout->is_overfull |= layout->count == PLACES_MAX;
+    if (!layout->is_overfull && !is_placed(layout, target))
+        layout->places[layout->count++] =
+            (struct place){kind, text_clone(target), text_clone(source)};
+}
+
+/* Places a link as a link, which costs no mount and resolves inside the cell. */
+static void place_entry(struct layout *layout, enum place_kind kind, const char *base,
+                        const char *target)
+{
+    SCOPED(text_drop) char *source = text_format("%s%s", base, target);
+    char link[NOTE_SIZE];
+    result outcome = note_read(base, target, link);
+
+    if (!failed(outcome))
+        place(layout, PLACE_LINK, target, link);
+    else if (outcome.code != ERR_NOT_FOUND)
+        place(layout, kind, target, source);
+}
+
+static void place_matches(struct layout *layout, const char *pattern)
+{
+    glob_t found = {0};
+    struct stat status;
+
+    if (glob(pattern, GLOB_BRACE, NULL, &found) == 0)
+        for (size_t i = 0; i < found.gl_pathc; i++)
+            if (stat(found.gl_pathv[i], &status) == 0)
+                place(layout, PLACE_SYSTEM, found.gl_pathv[i], found.gl_pathv[i]);
+    globfree(&found);
+}
+
+/* Whether something is to be placed beneath that folder of the root, with nothing to mount on. */
+static bool lacks_mount_point(const struct layout *layout, const char *root, const char *folder)
+{
+    for (size_t i = 0; i < layout->count; i++) {
+        const char *target = layout->places[i].target;
+        if (!path_is_within(target, folder))
+            continue;
+        SCOPED(text_drop) char *path = text_format("%s%s", root, target);
+        struct stat status;
+        if (lstat(path, &status) != 0 || S_ISLNK(status.st_mode))
+            return true;
+    }
+    return false;
+}
+
+static void folder_close(DIR **folder)
+{
+    if (*folder)
+        closedir(*folder);
+}
+
+/* The root is never written, so a folder of it that lacks a mount point is shown entry by entry. */
+/* NOLINTNEXTLINE(misc-no-recursion): no deeper than the longest target */
+static RESULT place_root(struct layout *layout, const char *root, const char *folder)
+{
+    SCOPED(text_drop) char *path = text_format("%s%s", root, folder);
+    SCOPED(folder_close) DIR *entries = opendir(path);
+
+    if (!entries)
+        return fail_system("cannot read the root folder");
+    for (const struct dirent *entry = readdir(entries); entry; entry = readdir(entries)) {
+        SCOPED(text_drop) char *target = text_format("%s/%s", folder, entry->d_name);
+        SCOPED(text_drop) char *source = text_format("%s%s", root, target);
+        struct stat status;
+
+        if (text_equal(entry->d_name, ".") || text_equal(entry->d_name, "..") ||
+            is_placed(layout, target) || lstat(source, &status) != 0)
+            continue;
+        if (S_ISDIR(status.st_mode) && lacks_mount_point(layout, root, target))
+            TRY(place_root(layout, root, target));
+        else
+            place_entry(layout, PLACE_GIVEN, root, target);
+    }
+    return OK;
+}
+
+static void place_own(struct layout *layout, const char *launcher, const char *folder)
+{
+    SCOPED(text_drop) char *own = text_format("%s/" LAUNCHER_FOLDER, folder);
+    SCOPED(text_drop) char *peer = text_format("%s/" SIDECAR_FOLDER, folder);
+
+    place(layout, PLACE_PROC, "/proc", "");
+    place(layout, PLACE_DEV, "/dev", "");
+    place(layout, PLACE_RUNTIME, CELL_LAUNCHER, launcher);
+    place(layout, PLACE_EXCHANGE, CELL_RUNTIME "/" LAUNCHER_FOLDER, own);
+    place(layout, PLACE_RUNTIME, CELL_RUNTIME "/" SIDECAR_FOLDER, peer);
+    place(layout, PLACE_TEXT, "/etc/passwd", passwd);
+    place(layout, PLACE_TEXT, "/etc/group", group);
+    for (size_t i = 0; i < COUNT(scratch_folders); i++)
+        place(layout, PLACE_SCRATCH, scratch_folders[i], "");
+}
+
+static RESULT place_workdir(struct layout *layout, const char *workdir)
+{
+    /* The launcher makes one that lies in a writable folder. */
+    for (size_t i = 0; i < COUNT(scratch_folders); i++)
+        if (path_is_within(workdir, scratch_folders[i]))
+            return OK;
+    if (text_equal(workdir, "/") || is_placed(layout, workdir))
+        return fail(ERR_INVALID, "the workdir would hide a folder that a cell needs");
+    place(layout, PLACE_SCRATCH, workdir, "");
+    return OK;
+}
+
+static RESULT place_mounts(struct layout *layout, const json_t *mounts)
+{
+    for (size_t i = 0; i < json_array_size(mounts); i++) {
+        const char *path = json_text(json_array_get(mounts, i));
+        if (text_equal(path, "/") || path_is_within(path, "/proc") || is_placed(layout, path))
+            return fail(ERR_INVALID, "a mount is given twice, or would hide a folder that is the "
+                                     "cell's own (such as /, /proc, /dev, /tmp or the workdir)");
+        place(layout, PLACE_GIVEN, path, path);
+    }
+    return OK;
+}
+
+static int by_target(const void *a, const void *b)
+{
+    return strcmp(((const struct place *)a)->target, ((const struct place *)b)->target);
+}
+
+result layout_plan(const json_t *shape, const char *launcher, const char *folder,
+                   struct layout *layout)
+{
+    const char *root = json_get_text(shape, "root");
+    bool has_network = json_is_true(json_object_get(shape, "network"));
+
+    layout->has_root = root != NULL;
+    layout->scratch_bytes = json_integer_value(json_object_get(shape, "disk"));
+    place_own(layout, launcher, folder);
+    TRY(place_workdir(layout, json_get_text(shape, "workdir")));
+    TRY(place_mounts(layout, json_object_get(shape, "mounts")));
+    if (has_network)
+        place_matches(layout, name_settings);
+    place(layout, PLACE_TEXT, "/etc/hosts", hosts);
+
+    if (root) {
+        TRY(place_root(layout, root, ""));
+    } else {
+        for (size_t i = 0; i < COUNT(system_folders); i++)
+            place_entry(layout, PLACE_SYSTEM, "", system_folders[i]);
+        place_matches(layout, system_settings);
+        if (has_network)
+            place_matches(layout, certificates);
+    }
+    qsort(layout->places, layout->count, sizeof(struct place), by_target);
+    return layout->is_overfull ? fail(ERR_TOO_LARGE, "a cell would need too many mounts") : OK;
+}
+
+void layout_drop(struct layout *layout)
+{
+    for (size_t i = 0; i < layout->count; i++) {
+        text_drop(&layout->places[i].target);
+        text_drop(&layout->places[i].source);
+    }
+    layout->count = 0;
+}

@@ -1,0 +1,29 @@
+/* Starts a program that inherits nothing of the control plane's, and outlives it. */
+#pragma once
+
+#include "control-plane/providers/local/process.h"
+
+#define SPAWN_FDS_MAX 16
+
+struct spawn {
+    const char *folder; /* the cell's, and the program's working folder */
+    const char *name;   /* of the note that is written there before the program can run */
+    const char *program;
+    const char *const *argv;
+    int fds[SPAWN_FDS_MAX]; /* each becomes the descriptor of its index */
+    int fd_count;
+    uid_t user;      /* the user and group to become, or 0 to stay as we are */
+    uid_t real_user; /* with user: the real uid, which lets it signal that user's processes */
+
+    /*
+     * Optional: runs in the child, before it changes user. The child borrows our memory while we
+     * wait, so this must allocate nothing. If it may be slow, or needs memory of its own, set
+     * needs_fork.
+     */
+    result (*prepare)(const void *argument);
+    const void *argument;
+    bool needs_fork;
+};
+
+/* A child that fails before its program runs says why on its standard error, and exits. */
+RESULT spawn_process(const struct spawn *spawn, struct process *process);

@@ -1,0 +1,114 @@
+#include <poll.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "control-plane/common/formats.h"
+#include "control-plane/providers/local/check.h"
+#include "control-plane/providers/local/folder.h"
+
+/* It takes milliseconds. This bounds the wait for one that hangs. */
+#define TRIAL_TIMEOUT_MS 30000
+
+static const struct {
+    const char *path;
+    const char *value;
+    const char *advice;
+} obstacles[] = {
+    {"/proc/sys/user/max_user_namespaces", "0\n",
+     "User namespaces are turned off: run `sysctl user.max_user_namespaces=65536` as root"},
+    {"/proc/sys/kernel/unprivileged_userns_clone", "0\n",
+     "User namespaces are turned off for ordinary users: run "
+     "`sysctl kernel.unprivileged_userns_clone=1` as root"},
+    {"/proc/sys/kernel/apparmor_restrict_unprivileged_userns", "1\n",
+     "AppArmor restricts user namespaces: give bwrap a profile that allows `userns`, as "
+     "docs/local.md shows"},
+};
+
+static const char *advise(const char *said)
+{
+    static const char *const symptoms[] = {"namespace", "uid map", "loopback", "mount proc"};
+    bool is_about_isolation = false;
+    char value[16];
+
+    for (size_t i = 0; i < COUNT(symptoms); i++)
+        is_about_isolation |= strstr(said, symptoms[i]) != NULL;
+    if (!is_about_isolation)
+        return "See docs/local.md";
+    for (size_t i = 0; i < COUNT(obstacles); i++)
+        if (!failed(kernel_read(obstacles[i].path, value, sizeof(value))) &&
+            text_equal(value, obstacles[i].value))
+            return obstacles[i].advice;
+    return "This host does not allow the namespaces that a cell needs. In a container, allow them "
+           "as docs/local.md shows";
+}
+
+static void await_exit(const struct process *process)
+{
+    struct pollfd exited = {.fd = process->pidfd, .events = POLLIN};
+
+    if (process->is_held)
+        (void)TEMP_FAILURE_RETRY(poll(&exited, 1, TRIAL_TIMEOUT_MS));
+}
+
+/* The trial's folder is named as a cell's is, so one that a crash leaves is found and removed. */
+static RESULT run_trial(struct local_provider *local, json_t *shape, char said[TAIL_SIZE])
+{
+    char id[UUID_SIZE];
+    uuid_generate(id);
+    SCOPED(text_drop) char *folder = text_format("%s/%s", local->folder, id);
+    struct blueprint blueprint = {&local->host, id, folder, shape, 0, 0};
+    struct process bwrap = {0};
+    SCOPED(fd_drop) int report = -1;
+    SCOPED(fd_drop) int output = -1;
+
+    result outcome = programs_prepare(&blueprint);
+    if (!failed(outcome))
+        outcome = programs_start_bwrap(&blueprint, true, &bwrap, &report, &output);
+    await_exit(&bwrap);
+    process_kill_group(&bwrap);
+    await_exit(&bwrap);
+    process_release(&bwrap);
+
+    programs_read_tail(output, said);
+    if (!failed(outcome) && programs_status(folder, STATUS_EXIT_CODE) != 0)
+        outcome = fail(ERR_UNAVAILABLE, "the launcher did not run");
+    if (failed(cgroup_remove(folder)) || failed(folder_remove(folder)))
+        ending_request(cell_recall(local, id), NULL);
+    return outcome;
+}
+
+static RESULT check_program(const struct host *host, const char *path, struct problem *problem)
+{
+    struct stat status;
+
+    if (access(path, X_OK) != 0 || stat(path, &status) != 0)
+        return complain_about(problem, path, fail_system("must be installed beside ampoule"));
+    if (host->is_root && !(status.st_mode & S_IXOTH))
+        return complain(problem, ERR_INVALID,
+                        "%s runs as an unprivileged user, who may not run it: chmod 755 it", path);
+    return OK;
+}
+
+result check_isolation(struct local_provider *local, json_t *shape, struct problem *problem)
+{
+    struct host *host = &local->host;
+    char said[TAIL_SIZE];
+
+    if (!host->bwrap)
+        return complain(problem, ERR_UNAVAILABLE,
+                        "cells cannot be isolated: bwrap is not on the PATH. Install the package "
+                        "bubblewrap");
+    TRY(check_program(host, host->launcher, problem));
+    TRY(check_program(host, host->sidecar, problem));
+
+    result outcome = run_trial(local, shape, said);
+    if (failed(outcome) && !host->uses_stage && strstr(said, "--size")) {
+        host->uses_stage = true;
+        outcome = run_trial(local, shape, said);
+    }
+    if (!failed(outcome))
+        return OK;
+    return complain(problem, ERR_UNAVAILABLE, "cells cannot be isolated: %s. %s",
+                    *said ? said : result_text(outcome), advise(said));
+}
