@@ -85,17 +85,25 @@ static RESULT put_stdin(const struct execution *execution, struct client *client
     return call_refused_as(&call, "conflict") ? fail(ERR_INVALID, "a wrong offset") : outcome;
 }
 
+/* A retry is refused if the first attempt got through, so a refusal is looked into. */
 result execution_feed(struct execution *execution, struct client *client, struct span bytes,
                       bool is_last, struct problem *problem)
 {
-    size_t end = execution->fed + bytes.size;
-    result outcome = put_stdin(execution, client, execution->fed, bytes, is_last, problem);
+    const struct span nothing = span_of_text("");
+    size_t start = execution->fed;
+    result outcome = OK;
 
-    /* A retry is refused if the first attempt got through. Then the cell is at the next offset. */
+    execution->fed += bytes.size;
+    if (bytes.size > 0)
+        outcome = put_stdin(execution, client, start, bytes, false, problem);
     if (outcome.code == ERR_INVALID)
-        outcome = put_stdin(execution, client, end, span_of_text(""), is_last, problem);
-    execution->fed = end;
-    return outcome;
+        outcome = put_stdin(execution, client, execution->fed, nothing, false, problem);
+    if (failed(outcome) || !is_last)
+        return outcome;
+
+    /* The offset is known to be right, so all that can be refused is to close it a second time. */
+    outcome = put_stdin(execution, client, execution->fed, nothing, true, problem);
+    return outcome.code == ERR_INVALID ? OK : outcome;
 }
 
 result execution_signal(const struct execution *execution, struct client *client, int number,
