@@ -1,0 +1,330 @@
+#include "control-plane/providers/kubernetes/api.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "control-plane/providers/kubernetes/alarm.h"
+#include "control-plane/providers/kubernetes/transfers.h"
+
+/* Of one reply, or of what a stream has sent and we have not yet handled. */
+#define REPLY_SIZE_MAX (32 * MIB)
+#define RETRY_AFTER_MAX_SECONDS 3600
+
+struct api {
+    struct event_base *base;
+    struct credentials credentials;
+    struct transfers *transfers;
+};
+
+/* libcurl's callbacks only take notes and set `step`, so an owner is never called inside one. */
+struct api_request {
+    struct api *api;
+    struct api_call call; /* its strings and body are not kept */
+    CURL *handle;
+    struct curl_slist *headers;
+    struct buffer sent;
+    struct buffer received;
+    enum {
+        REQUEST_WAITING,
+        REQUEST_RUNNING,
+        REQUEST_FINISHED
+    } state;
+    struct alarm step;
+    struct alarm expiry;
+    int unanswered; /* times it was sent, less the times that it was clearly answered */
+    bool broken;
+    char error[CURL_ERROR_SIZE];
+};
+
+static bool is_success(long status)
+{
+    return status >= 200 && status < 300;
+}
+
+static long status_of(const struct api_request *request)
+{
+    long status = 0;
+    curl_easy_getinfo(request->handle, CURLINFO_RESPONSE_CODE, &status);
+    return status;
+}
+
+static void break_off(struct api_request *request, const char *why)
+{
+    TEXT_COPY(request->error, why);
+    request->broken = true;
+    request->state = REQUEST_FINISHED;
+}
+
+/* libcurl sends again by itself when a kept connection turns out dead, so each send is counted. */
+static int on_send(void *owner, char *peer, char *local, int peer_port, int local_port)
+{
+    (void)peer, (void)local, (void)peer_port, (void)local_port;
+    struct api_request *request = owner;
+    request->unanswered++;
+    return CURL_PREREQFUNC_OK;
+}
+
+static size_t on_bytes(char *bytes, size_t one, size_t size, void *owner)
+{
+    (void)one;
+    struct api_request *request = owner;
+    if (size > REPLY_SIZE_MAX - request->received.size) {
+        TEXT_COPY(request->error, "the API server's reply is too large");
+        return 0;
+    }
+    buffer_append(&request->received, span_of(bytes, size));
+    if (request->call.streamed != NULL)
+        alarm_set(&request->step, 0);
+    return size;
+}
+
+static void on_finished(void *owner, CURLcode code)
+{
+    struct api_request *request = owner;
+    request->state = REQUEST_FINISHED;
+    request->broken |= code != CURLE_OK;
+    if (request->broken && request->error[0] == '\0')
+        TEXT_COPY(request->error, curl_easy_strerror(code));
+    alarm_set(&request->step, 0);
+}
+
+static RESULT deliver_lines(struct api_request *request)
+{
+    while (request->received.size > 0) {
+        struct span rest = buffer_span(&request->received);
+        const uint8_t *end = memchr(rest.data, '\n', rest.size);
+        if (end == NULL)
+            break;
+        struct span line = span_take(&rest, (size_t)(end - rest.data) + 1);
+        SCOPED(json_drop) json_t *object = NULL;
+        TRY(json_read(line, JSON_DEPTH_MAX, &object));
+        buffer_consume(&request->received, line.size);
+        TRY(request->call.streamed(request->call.owner, object));
+    }
+    return OK;
+}
+
+static void conclude(struct api_request *request)
+{
+    bool is_stream = request->call.streamed != NULL;
+    long status = request->broken ? API_NO_ANSWER : status_of(request);
+    SCOPED(json_drop) json_t *body = NULL;
+    bool is_object = !failed(json_read(buffer_span(&request->received), JSON_DEPTH_MAX, &body)) &&
+                     json_is_object(body);
+    if (is_success(status) && (is_stream ? request->received.size > 0 : !is_object)) {
+        break_off(request, "the API server's reply is malformed");
+        status = API_NO_ANSWER;
+    }
+    /* After a 5xx or a timeout, the server may still be at work on it. */
+    if (is_success(status) || (status >= 400 && status < 500 && status != API_TIMED_OUT))
+        request->unanswered--;
+
+    const char *said = status == API_NO_ANSWER ? request->error : json_get_text(body, "message");
+    SCOPED(text_drop)
+    char *message = said != NULL ? text_clone(said) : text_format("HTTP status %ld", status);
+    struct api_reply reply = {
+        .status = status,
+        .object = is_success(status) ? body : NULL,
+        .reason = json_get_text(body, "reason"),
+        .message = message,
+        .in_doubt = request->unanswered > 0,
+    };
+    struct api_call call = request->call;
+    api_cancel(&request);
+    call.done(call.owner, &reply);
+}
+
+/* Sends it again once the server's Retry-After has passed, unless it expires first. */
+static bool wait_out_throttle(struct api_request *request)
+{
+    if (request->broken || status_of(request) != API_THROTTLED)
+        return false;
+    curl_off_t seconds = 0;
+    curl_easy_getinfo(request->handle, CURLINFO_RETRY_AFTER, &seconds);
+    int64_t delay = SECONDS(seconds < 1 ? 1 : time_min(seconds, RETRY_AFTER_MAX_SECONDS));
+
+    transfers_remove(request->api->transfers, request->handle);
+    buffer_drop(&request->received);
+    request->unanswered--;
+    request->state = REQUEST_WAITING;
+    alarm_set(&request->step, delay);
+    return true;
+}
+
+static void on_step(void *owner)
+{
+    struct api_request *request = owner;
+    if (request->state == REQUEST_WAITING) {
+        request->state = REQUEST_RUNNING;
+        transfers_add(request->api->transfers, request->handle);
+        return;
+    }
+    if (request->call.streamed != NULL && is_success(status_of(request))) {
+        result outcome = deliver_lines(request);
+        if (failed(outcome))
+            break_off(request, result_text(outcome));
+    }
+    if (request->state == REQUEST_FINISHED && !wait_out_throttle(request))
+        conclude(request);
+}
+
+static void on_expiry(void *owner)
+{
+    struct api_request *request = owner;
+    if (request->state == REQUEST_WAITING)
+        break_off(request, "the API server is throttling requests");
+    else if (request->state == REQUEST_RUNNING)
+        break_off(request, "the API server did not answer in time");
+    conclude(request);
+}
+
+static void set_pem(CURL *handle, const struct pem_source *source, CURLoption by_path,
+                    CURLoption by_content)
+{
+    struct span content = buffer_span(&source->content);
+    struct curl_blob blob = {(void *)content.data, content.size, CURL_BLOB_NOCOPY};
+    if (source->path != NULL)
+        curl_easy_setopt(handle, by_path, source->path);
+    else if (content.size > 0)
+        curl_easy_setopt(handle, by_content, &blob);
+}
+
+static void set_connection(CURL *handle, const struct credentials *credentials)
+{
+    curl_easy_setopt(handle, CURLOPT_NOSIGNAL, 1L);
+    curl_easy_setopt(handle, CURLOPT_SSLVERSION, (long)CURL_SSLVERSION_TLSv1_2);
+    /* A connection to each request, so that a direct read does not share a stalled watch's fate. */
+    curl_easy_setopt(handle, CURLOPT_HTTP_VERSION, (long)CURL_HTTP_VERSION_1_1);
+    curl_easy_setopt(handle, CURLOPT_PROXY, credentials->proxy != NULL ? credentials->proxy : "");
+    curl_easy_setopt(handle, CURLOPT_USERAGENT, "ampoule/" AMPOULE_VERSION);
+#if CURL_AT_LEAST_VERSION(7, 87, 0)
+    /* Otherwise cancelling a request blocks until its name lookup is over. */
+    curl_easy_setopt(handle, CURLOPT_QUICK_EXIT, 1L);
+#endif
+    /* The cluster's own authority replaces the system's. */
+    if (credentials->authority.path != NULL || credentials->authority.content.size > 0) {
+        curl_easy_setopt(handle, CURLOPT_CAINFO, NULL);
+        curl_easy_setopt(handle, CURLOPT_CAPATH, NULL);
+    }
+    set_pem(handle, &credentials->authority, CURLOPT_CAINFO, CURLOPT_CAINFO_BLOB);
+    set_pem(handle, &credentials->certificate, CURLOPT_SSLCERT, CURLOPT_SSLCERT_BLOB);
+    set_pem(handle, &credentials->key, CURLOPT_SSLKEY, CURLOPT_SSLKEY_BLOB);
+}
+
+static RESULT set_token(CURL *handle, const struct credentials *credentials)
+{
+    SCOPED(secret_drop) struct secret *token = NULL;
+    TRY(credentials_token(credentials, &token));
+    if (token != NULL) {
+        curl_easy_setopt(handle, CURLOPT_HTTPAUTH, CURLAUTH_BEARER);
+        curl_easy_setopt(handle, CURLOPT_XOAUTH2_BEARER, (const char *)secret_expose(token).data);
+    }
+    return OK;
+}
+
+static void add_header(struct api_request *request, const char *name, const char *value)
+{
+    SCOPED(text_drop) char *line = text_format("%s: %s", name, value);
+    request->headers = curl_slist_append(request->headers, line);
+    REQUIRE(request->headers != NULL);
+}
+
+static void set_message(struct api_request *request, const struct api_call *call)
+{
+    CURL *handle = request->handle;
+    SCOPED(text_drop) char *url = text_format("%s%s", request->api->credentials.server, call->path);
+    curl_easy_setopt(handle, CURLOPT_URL, url);
+    curl_easy_setopt(handle, CURLOPT_CUSTOMREQUEST, call->method);
+    add_header(request, "Accept", "application/json");
+    if (call->body != NULL) {
+        json_write(&request->sent, call->body);
+        curl_easy_setopt(handle, CURLOPT_POSTFIELDSIZE, (long)request->sent.size);
+        curl_easy_setopt(handle, CURLOPT_POSTFIELDS,
+                         (const char *)buffer_span(&request->sent).data);
+        add_header(request, "Content-Type",
+                   call->content_type != NULL ? call->content_type : "application/json");
+    }
+    curl_easy_setopt(handle, CURLOPT_HTTPHEADER, request->headers);
+}
+
+static void set_callbacks(struct api_request *request)
+{
+    CURL *handle = request->handle;
+    curl_easy_setopt(handle, CURLOPT_PRIVATE, request);
+    curl_easy_setopt(handle, CURLOPT_ERRORBUFFER, request->error);
+    curl_easy_setopt(handle, CURLOPT_PREREQFUNCTION, on_send);
+    curl_easy_setopt(handle, CURLOPT_PREREQDATA, request);
+    curl_easy_setopt(handle, CURLOPT_WRITEFUNCTION, on_bytes);
+    curl_easy_setopt(handle, CURLOPT_WRITEDATA, request);
+}
+
+struct api_request *api_send(struct api *api, const struct api_call *call)
+{
+    struct api_request *request = allocate(sizeof(*request));
+    *request = (struct api_request){.api = api, .call = *call, .handle = curl_easy_init()};
+    REQUIRE(request->handle != NULL);
+    set_connection(request->handle, &api->credentials);
+    set_message(request, call);
+    set_callbacks(request);
+
+    result outcome = set_token(request->handle, &api->credentials);
+    if (failed(outcome)) {
+        SCOPED(text_drop) char *why = text_format("the API token: %s", result_text(outcome));
+        break_off(request, why);
+    }
+    alarm_init(&request->step, api->base, on_step, request);
+    alarm_init(&request->expiry, api->base, on_expiry, request);
+    alarm_set(&request->step, 0);
+    alarm_set(&request->expiry, call->timeout);
+    return request;
+}
+
+void api_cancel(struct api_request **request)
+{
+    struct api_request *old = *request;
+    if (old == NULL)
+        return;
+    *request = NULL;
+    transfers_remove(old->api->transfers, old->handle);
+    curl_easy_cleanup(old->handle);
+    curl_slist_free_all(old->headers);
+    alarm_drop(&old->step);
+    alarm_drop(&old->expiry);
+    buffer_drop(&old->sent);
+    buffer_drop(&old->received);
+    free(old);
+}
+
+result api_open(struct event_base *base, struct credentials *credentials, struct api **api)
+{
+    struct transfers *transfers = NULL;
+    TRY(transfers_open(base, on_finished, &transfers));
+    *api = allocate(sizeof(**api));
+    **api = (struct api){.base = base, .credentials = *credentials, .transfers = transfers};
+    *credentials = (struct credentials){0};
+    return OK;
+}
+
+void api_drop(struct api **api)
+{
+    if (*api == NULL)
+        return;
+    transfers_drop(&(*api)->transfers);
+    credentials_drop(&(*api)->credentials);
+    free(*api);
+    *api = NULL;
+}
+
+bool api_says_absent(const struct api_reply *reply)
+{
+    return reply->status == API_NOT_FOUND && text_equal(reply->reason, "NotFound");
+}
+
+char *api_escape(const char *text)
+{
+    char *escaped = curl_easy_escape(NULL, text, 0);
+    REQUIRE(escaped != NULL);
+    char *copy = text_clone(escaped);
+    curl_free(escaped);
+    return copy;
+}

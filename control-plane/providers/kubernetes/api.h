@@ -1,0 +1,57 @@
+/* Requests to the Kubernetes API server: libcurl on the control plane's event loop. */
+#pragma once
+
+#include "control-plane/providers/kubernetes/credentials.h"
+
+struct api;
+struct api_request;
+struct event_base;
+
+enum {
+    API_NO_ANSWER = 0,
+    API_FORBIDDEN = 403,
+    API_NOT_FOUND = 404,
+    API_TIMED_OUT = 408,
+    API_CONFLICT = 409,
+    API_GONE = 410,
+    API_THROTTLED = 429,
+};
+
+struct api_reply {
+    long status;
+    json_t *object;      /* NULL unless the request succeeded; always NULL for a stream */
+    const char *reason;  /* of a failure, as the server names it; may be NULL */
+    const char *message; /* of a failure, for a person */
+    bool in_doubt;       /* it was sent and may take effect, whatever the status says */
+};
+
+struct api_call {
+    const char *method;
+    const char *path;
+    const json_t *body;       /* or NULL */
+    const char *content_type; /* NULL for plain JSON */
+    int64_t timeout;          /* for all of it, waits on a 429 included */
+
+    /* Makes it a stream, of one object a line. A failure ends it. It must not call api_cancel. */
+    result (*streamed)(void *owner, json_t *object);
+    /* Called once, and never during api_send. The request is gone, and the reply borrowed. */
+    void (*done)(void *owner, const struct api_reply *reply);
+    void *owner;
+};
+
+/* Takes over the credentials, leaving them empty. */
+RESULT api_open(struct event_base *base, struct credentials *credentials, struct api **api);
+
+/* Every request must have ended or been cancelled. */
+void api_drop(struct api **api);
+
+struct api_request *api_send(struct api *api, const struct api_call *call);
+
+/* Its `done` is not called. Does nothing to NULL. */
+void api_cancel(struct api_request **request);
+
+/* Whether the object was not there, as opposed to some proxy not knowing the path. */
+bool api_says_absent(const struct api_reply *reply);
+
+/* The text, made fit for a path segment or a query value. The caller frees it. */
+char *api_escape(const char *text);

@@ -1,0 +1,154 @@
+#include "control-plane/providers/kubernetes/cell.h"
+
+#include <stdlib.h>
+
+#include "control-plane/providers/kubernetes/object.h"
+#include "control-plane/providers/kubernetes/readback.h"
+#include "control-plane/providers/kubernetes/status.h"
+
+#define REQUEST_TIMEOUT SECONDS(15)
+
+static void on_wake(void *owner)
+{
+    static void (*const steps[])(struct kube_cell * cell) = {
+        [GOAL_CREATE] = startup_create,
+        [GOAL_RUN] = startup_run,
+        [GOAL_STOP] = teardown_stop,
+        [GOAL_DISCARD] = teardown_discard,
+    };
+    struct kube_cell *cell = owner;
+    if (cell->request == NULL)
+        steps[cell->goal](cell);
+}
+
+static void on_scheduling_deadline(void *owner)
+{
+    struct kube_cell *cell = owner;
+    if (cell->goal == GOAL_RUN)
+        kube_cell_report(cell, cell->unschedulable);
+}
+
+struct kube_cell *kube_cell_obtain(struct cluster *cluster, const char *id, json_t *shape)
+{
+    struct kube_cell *cell = index_find(&cluster->cells_by_id, id);
+    if (cell != NULL)
+        return cell;
+    cell = allocate(sizeof(*cell));
+    TEXT_COPY(cell->id, id);
+    cell->cluster = cluster;
+    cell->shape = json_incref(shape);
+    alarm_init(&cell->wake, cluster->base, on_wake, cell);
+    alarm_init(&cell->scheduling_deadline, cluster->base, on_scheduling_deadline, cell);
+    index_add(&cluster->cells_by_id, cell);
+    LIST_INSERT_HEAD(&cluster->cells, cell, entry);
+    return cell;
+}
+
+void kube_cell_free(struct kube_cell *cell)
+{
+    index_remove(&cell->cluster->cells_by_id, cell);
+    LIST_REMOVE(cell, entry);
+    inquiry_abandon_all(cell);
+    api_cancel(&cell->request);
+    alarm_drop(&cell->wake);
+    alarm_drop(&cell->scheduling_deadline);
+    json_drop(&cell->shape);
+    text_drop(&cell->gated_version);
+    text_drop(&cell->evidence);
+    free(cell);
+}
+
+void kube_cell_wake(struct kube_cell *cell)
+{
+    alarm_set(&cell->wake, 0);
+}
+
+void kube_cell_retry(struct kube_cell *cell)
+{
+    alarm_set(&cell->wake, retry_delay(cell->failures++));
+}
+
+void kube_cell_report(struct kube_cell *cell, struct finding finding)
+{
+    if (finding.reason == NULL || text_equal(finding.reason, cell->fault))
+        return;
+    cell->fault = finding.reason;
+    cell->cluster->events->faulted(cell->cluster->owner, cell->id, finding.reason, finding.detail);
+}
+
+const char *kube_cell_class(const struct kube_cell *cell)
+{
+    return json_get_text(cell->shape, "runtime_class_name");
+}
+
+char *kube_cell_path(const struct kube_cell *cell)
+{
+    return text_format("%s/%s", cell->cluster->pods_path,
+                       pod_name(&cell->cluster->installation, cell->id).text);
+}
+
+void kube_cell_request(struct kube_cell *cell, const char *method, const json_t *body,
+                       void (*done)(void *cell, const struct api_reply *reply))
+{
+    SCOPED(text_drop) char *path = kube_cell_path(cell);
+    struct api_call call = {
+        .method = method,
+        .path = text_equal(method, "POST") ? cell->cluster->pods_path : path,
+        .body = body,
+        .content_type = text_equal(method, "PATCH") ? STRATEGIC_MERGE_PATCH : NULL,
+        .timeout = REQUEST_TIMEOUT,
+        .done = done,
+        .owner = cell,
+    };
+    REQUIRE(cell->request == NULL);
+    cell->request = api_send(cell->cluster->api, &call);
+}
+
+static void read_back(struct kube_cell *cell, json_t *pod)
+{
+    SCOPED(json_drop)
+    json_t *expected = pod_build(&cell->cluster->installation, cell->id, cell->shape);
+    struct finding finding = readback_pod(expected, cell->uid, cell->may_run, pod);
+    const char *version = object_text(pod, "metadata.resourceVersion");
+
+    text_drop(&cell->gated_version);
+    if (finding.reason == NULL && readback_is_gated(pod) && version != NULL)
+        cell->gated_version = text_clone(version);
+    TEXT_COPY(cell->created_at, object_text(pod, "metadata.creationTimestamp"));
+    cell->unschedulable = status_unschedulable(pod);
+    kube_cell_report(cell, finding);
+}
+
+void kube_cell_saw_pod(struct kube_cell *cell, json_t *pod)
+{
+    if (cell->uid[0] == '\0' || cell->evidence != NULL)
+        return;
+    if (cell->goal < GOAL_STOP && cell->fault == NULL)
+        read_back(cell, pod);
+    if (!text_equal(object_text(pod, "metadata.uid"), cell->uid)) {
+        cell->is_lost = true;
+        return;
+    }
+
+    kube_cell_report(cell, status_cause_of_death(pod, cell->deletion_is_ours));
+    cell->evidence = status_proof_of_deletion(pod);
+    if (cell->evidence != NULL)
+        kube_cell_wake(cell);
+}
+
+void kube_cell_saw_absence(struct kube_cell *cell)
+{
+    if (cell->uid[0] == '\0' || cell->evidence != NULL)
+        return;
+    cell->is_lost = true;
+    if (cell->fault == NULL && !cell->deletion_is_ours)
+        kube_cell_report(cell, finding_of("pod_deleted", "the pod is gone, and left no proof"));
+}
+
+void kube_cell_saw_class(struct kube_cell *cell, const json_t *runtime_class)
+{
+    /* A pod that has not been seen yet is inspected, with its class, once it has. */
+    if (cell->goal < GOAL_STOP && cell->fault == NULL && cell->created_at[0] != '\0')
+        kube_cell_report(cell,
+                         readback_runtime_class(cell->shape, cell->created_at, runtime_class));
+}

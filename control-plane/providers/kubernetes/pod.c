@@ -1,0 +1,342 @@
+/*
+ * Fields that the server would drop (false, empty) are left out, and defaults that matter are
+ * spelled out, so that the read-back can demand every field just as it is written here.
+ */
+#include "control-plane/providers/kubernetes/pod.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <string.h>
+
+#define NAME_PREFIX "cell-"
+#define INSTALLATION_TAIL 12 /* the last group of a UUID, which is random */
+#define LINK_CA_ANNOTATION POD_KEY_PREFIX "link-ca"
+
+#define WORKLOAD_UID 1000
+#define SIDECAR_UID 65532
+#define HOME "/home/cell"
+#define CHANNEL "127.0.0.1:3219"
+
+#define BIN_DIR "/.ampoule/bin"
+#define OWN_DIR "/.ampoule/own"
+#define PEER_DIR "/.ampoule/peer"
+#define SOCKET_DIR "/.ampoule/run"
+#define IDENTITY_DIR "/.ampoule/identity"
+#define LAUNCHER BIN_DIR "/ampoule-launcher"
+
+#define TOKEN_SECONDS 3600
+#define DEADLINE_MARGIN_SECONDS 60
+
+/* A ready cell is idle, so only this fraction of its CPU limit is reserved. */
+#define CPU_REQUEST_DIVISOR 4
+
+static const struct {
+    const char *volume;
+    const char *path;
+} scratch_folders[] = {
+    {"workspace", "/workspace"},
+    {"tmp", "/tmp"},
+    {"var-tmp", "/var/tmp"},
+    {"home", HOME},
+};
+
+struct pod_name pod_name(const struct installation *installation, const char *cell_id)
+{
+    struct pod_name name = {0};
+    (void)snprintf(name.text, sizeof(name.text), NAME_PREFIX "%s-%s", cell_id,
+                   &installation->id[UUID_SIZE - 1 - INSTALLATION_TAIL]);
+    return name;
+}
+
+bool pod_name_parse(const struct installation *installation, const char *name,
+                    char cell_id[UUID_SIZE])
+{
+    if (name == NULL || !text_starts_with(name, NAME_PREFIX))
+        return false;
+    char candidate[UUID_SIZE];
+    TEXT_COPY(candidate, &name[strlen(NAME_PREFIX)]);
+    return uuid_parse(candidate, cell_id) && text_equal(pod_name(installation, cell_id).text, name);
+}
+
+char *pod_audience(const struct installation *installation)
+{
+    return text_format(POD_KEY_PREFIX "link/%s", installation->id);
+}
+
+/* 0 if it is null. */
+static int64_t number(const json_t *shape, const char *key)
+{
+    return json_integer_value(json_object_get(shape, key));
+}
+
+static json_t *decimal(int64_t value, const char *suffix)
+{
+    return json_sprintf("%" PRId64 "%s", value, suffix);
+}
+
+static void put(json_t *object, const char *key, json_t *value)
+{
+    REQUIRE(json_object_set_new(object, key, value) == 0);
+}
+
+static void append(json_t *array, json_t *value)
+{
+    REQUIRE(json_array_append_new(array, value) == 0);
+}
+
+static bool needs_launcher(const json_t *shape)
+{
+    return json_get_text(shape, "launcher_path") == NULL;
+}
+
+/* On the node's kernel RLIMIT_NPROC would count the processes of all cells, which share a uid. */
+static bool limits_processes(const json_t *shape)
+{
+    return number(shape, "processes") > 0 &&
+           !text_equal(json_get_text(shape, "runtime_class"), "shared_kernel");
+}
+
+static json_t *writable(const char *volume, const char *path)
+{
+    return json_pack("{s:s, s:s}", "name", volume, "mountPath", path);
+}
+
+static json_t *read_only(const char *volume, const char *path)
+{
+    return json_pack("{s:s, s:s, s:b}", "name", volume, "mountPath", path, "readOnly", true);
+}
+
+static json_t *memory_volume(const char *name, const char *size)
+{
+    return json_pack("{s:s, s:{s:s, s:s}}", "name", name, "emptyDir", "medium", "Memory",
+                     "sizeLimit", size);
+}
+
+static json_t *disk_volume(const char *name, int64_t size)
+{
+    return json_pack("{s:s, s:{s:o*}}", "name", name, "emptyDir", "sizeLimit",
+                     size > 0 ? decimal(size, "") : NULL);
+}
+
+/* The token, and the link's CA out of the pod's own annotation: no other object is needed. */
+static json_t *identity_volume(const struct installation *installation)
+{
+    SCOPED(text_drop) char *audience = pod_audience(installation);
+    json_t *token = json_pack("{s:{s:s, s:i, s:s}}", "serviceAccountToken", "audience", audience,
+                              "expirationSeconds", TOKEN_SECONDS, "path", "token");
+    json_t *ca = json_pack("{s:{s:[{s:s, s:{s:s, s:s}}]}}", "downwardAPI", "items", "path",
+                           "link-ca.pem", "fieldRef", "apiVersion", "v1", "fieldPath",
+                           "metadata.annotations['" LINK_CA_ANNOTATION "']");
+    return json_pack("{s:s, s:{s:i, s:[o, o]}}", "name", "identity", "projected", "defaultMode",
+                     0444, "sources", token, ca);
+}
+
+static json_t *volumes(const struct installation *installation, const json_t *shape)
+{
+    json_t *list = json_array();
+    append(list, identity_volume(installation));
+    append(list, memory_volume("sidecar-certificate", "64Ki"));
+    append(list, memory_volume("launcher-certificate", "64Ki"));
+    append(list, memory_volume("socket", "64Ki"));
+    if (needs_launcher(shape))
+        append(list, memory_volume("launcher", "8Mi"));
+    for (size_t i = 0; i < COUNT(scratch_folders); i++)
+        append(list, disk_volume(scratch_folders[i].volume, number(shape, "disk")));
+    return list;
+}
+
+/* With a command, the image's own entrypoint is never run. */
+static json_t *container(const char *name, const char *image, int uid, json_t *command)
+{
+    json_t *security = json_pack("{s:i, s:i, s:b, s:b, s:{s:[s]}}", "runAsUser", uid, "runAsGroup",
+                                 uid, "allowPrivilegeEscalation", false, "readOnlyRootFilesystem",
+                                 uid != WORKLOAD_UID, "capabilities", "drop", "ALL");
+    return json_pack("{s:s, s:s, s:o, s:s, s:o, s:s, s:s}", "name", name, "image", image, "command",
+                     command, "workingDir", "/", "securityContext", security,
+                     "terminationMessagePath", "/dev/termination-log", "terminationMessagePolicy",
+                     "FallbackToLogsOnError");
+}
+
+static json_t *own_resources(const char *memory_limit)
+{
+    return json_pack("{s:{s:s, s:s}, s:{s:s, s:s}}", "requests", "cpu", "10m", "memory", "16Mi",
+                     "limits", "cpu", "1", "memory", memory_limit);
+}
+
+static json_t *installer(const json_t *shape)
+{
+    json_t *made =
+        container("install-launcher", json_get_text(shape, "launcher_image"), SIDECAR_UID,
+                  json_pack("[sss]", "/ampoule-launcher", "--install", LAUNCHER));
+    put(made, "resources", own_resources("64Mi"));
+    put(made, "volumeMounts", json_pack("[o]", writable("launcher", BIN_DIR)));
+    return made;
+}
+
+static void add_option(json_t *command, const char *option, json_t *value)
+{
+    append(command, json_string(option));
+    append(command, value);
+}
+
+static json_t *command_with_channel(const char *program, const json_t *shape)
+{
+    json_t *command = json_pack("[s]", program);
+    add_option(command, "--channel", json_string(CHANNEL));
+    add_option(command, "--own-dir", json_string(OWN_DIR));
+    add_option(command, "--peer-dir", json_string(PEER_DIR));
+    add_option(command, "--start-timeout", decimal(number(shape, "provision_timeout_seconds"), ""));
+    return command;
+}
+
+static json_t *sidecar(const char *cell_id, const json_t *shape)
+{
+    json_t *command = command_with_channel("/ampoule-sidecar", shape);
+    add_option(command, "--cell", json_string(cell_id));
+    add_option(command, "--link", json_string(json_get_text(shape, "link_address")));
+    add_option(command, "--link-ca", json_string(IDENTITY_DIR "/link-ca.pem"));
+    add_option(command, "--token-file", json_string(IDENTITY_DIR "/token"));
+
+    json_t *made =
+        container(POD_SIDECAR, json_get_text(shape, "sidecar_image"), SIDECAR_UID, command);
+    /* Room for the output that it keeps of finished commands and of running ones. */
+    put(made, "resources", own_resources("512Mi"));
+    put(made, "volumeMounts",
+        json_pack("[ooo]", read_only("identity", IDENTITY_DIR),
+                  writable("sidecar-certificate", OWN_DIR),
+                  read_only("launcher-certificate", PEER_DIR)));
+    return made;
+}
+
+static json_t *workload_resources(const json_t *shape)
+{
+    json_t *limits = json_object();
+    int64_t cpu = number(shape, "cpu_millis");
+    if (cpu > 0)
+        put(limits, "cpu", decimal(cpu, "m"));
+    if (number(shape, "memory") > 0)
+        put(limits, "memory", decimal(number(shape, "memory"), ""));
+    if (number(shape, "disk") > 0)
+        put(limits, "ephemeral-storage", decimal(number(shape, "disk"), ""));
+
+    json_t *resources =
+        json_pack("{s:{s:o}}", "requests", "cpu",
+                  decimal(cpu >= CPU_REQUEST_DIVISOR ? cpu / CPU_REQUEST_DIVISOR : 1, "m"));
+    if (json_object_size(limits) > 0)
+        put(resources, "limits", json_incref(limits));
+    json_decref(limits);
+    return resources;
+}
+
+static json_t *workload(const json_t *shape)
+{
+    const char *launcher = needs_launcher(shape) ? LAUNCHER : json_get_text(shape, "launcher_path");
+    json_t *command = command_with_channel(launcher, shape);
+    add_option(command, "--socket", json_string(SOCKET_DIR "/socket"));
+    if (limits_processes(shape))
+        add_option(command, "--max-processes", decimal(number(shape, "processes"), ""));
+
+    json_t *mounts =
+        json_pack("[ooo]", writable("launcher-certificate", OWN_DIR),
+                  read_only("sidecar-certificate", PEER_DIR), writable("socket", SOCKET_DIR));
+    if (needs_launcher(shape))
+        append(mounts, read_only("launcher", BIN_DIR));
+    for (size_t i = 0; i < COUNT(scratch_folders); i++)
+        append(mounts, writable(scratch_folders[i].volume, scratch_folders[i].path));
+
+    json_t *made = container(POD_WORKLOAD, json_get_text(shape, "image"), WORKLOAD_UID, command);
+    put(made, "env", json_pack("[{s:s, s:s}]", "name", "HOME", "value", HOME));
+    put(made, "resources", workload_resources(shape));
+    put(made, "volumeMounts", mounts);
+    return made;
+}
+
+static void put_placement(json_t *spec, const json_t *shape)
+{
+    const json_t *selector = json_object_get(shape, "node_selector");
+    const json_t *tolerations = json_object_get(shape, "tolerations");
+    const json_t *secrets = json_object_get(shape, "image_pull_secrets");
+    if (json_get_text(shape, "runtime_class_name") != NULL)
+        put(spec, "runtimeClassName", json_string(json_get_text(shape, "runtime_class_name")));
+    if (json_object_size(selector) > 0)
+        put(spec, "nodeSelector", json_deep_copy(selector));
+    if (json_array_size(tolerations) > 0)
+        put(spec, "tolerations", json_deep_copy(tolerations));
+    if (json_array_size(secrets) > 0)
+        put(spec, "imagePullSecrets", json_array());
+    for (size_t i = 0; i < json_array_size(secrets); i++)
+        append(json_object_get(spec, "imagePullSecrets"),
+               json_pack("{s:O}", "name", json_array_get(secrets, i)));
+}
+
+static json_t *spec(const struct installation *installation, const char *cell_id,
+                    const json_t *shape)
+{
+    int64_t deadline = number(shape, "provision_timeout_seconds") +
+                       number(shape, "ready_ttl_seconds") + number(shape, "max_lease_seconds") +
+                       DEADLINE_MARGIN_SECONDS;
+    json_t *made = json_object();
+    put(made, "schedulingGates", json_pack("[{s:s}]", "name", POD_GATE));
+    put(made, "restartPolicy", json_string("Never"));
+    put(made, "activeDeadlineSeconds", json_integer(deadline));
+    put(made, "terminationGracePeriodSeconds", json_integer(POD_GRACE_SECONDS));
+    put(made, "serviceAccountName", json_string(json_get_text(shape, "service_account")));
+    put(made, "automountServiceAccountToken", json_false());
+    put(made, "enableServiceLinks", json_false());
+    put(made, "securityContext",
+        json_pack("{s:b, s:{s:s}}", "runAsNonRoot", true, "seccompProfile", "type",
+                  "RuntimeDefault"));
+    if (needs_launcher(shape))
+        put(made, "initContainers", json_pack("[o]", installer(shape)));
+    /* The kubelet starts them in this order, and the sidecar waits for the launcher. */
+    put(made, "containers", json_pack("[oo]", workload(shape), sidecar(cell_id, shape)));
+    put(made, "volumes", volumes(installation, shape));
+    put_placement(made, shape);
+    return made;
+}
+
+static json_t *metadata(const struct installation *installation, const char *cell_id,
+                        const json_t *shape)
+{
+    json_t *labels = json_object();
+    json_object_update(labels, json_object_get(shape, "labels"));
+    put(labels, POD_KEY_PREFIX "installation", json_string(installation->id));
+    put(labels, POD_KEY_PREFIX "cell", json_string(cell_id));
+    put(labels, POD_KEY_PREFIX "network",
+        json_string(json_is_true(json_object_get(shape, "network")) ? "true" : "false"));
+    return json_pack("{s:s, s:o, s:{s:s}, s:[s]}", "name", pod_name(installation, cell_id).text,
+                     "labels", labels, "annotations", LINK_CA_ANNOTATION, installation->link_ca,
+                     "finalizers", POD_FINALIZER);
+}
+
+json_t *pod_build(const struct installation *installation, const char *cell_id, const json_t *shape)
+{
+    json_t *pod = json_pack("{s:s, s:s}", "apiVersion", "v1", "kind", "Pod");
+    put(pod, "metadata", metadata(installation, cell_id, shape));
+    put(pod, "spec", spec(installation, cell_id, shape));
+    return pod;
+}
+
+static json_t *describe_size(int64_t size, const char *how)
+{
+    return size > 0 ? json_sprintf("%" PRId64 " bytes, %s", size, how) : json_string("not limited");
+}
+
+json_t *pod_describe_limits(const json_t *shape)
+{
+    json_t *limits = json_object();
+    put(limits, "memory",
+        describe_size(number(shape, "memory"), "as the container's cgroup limit"));
+    put(limits, "disk",
+        describe_size(number(shape, "disk"), "past which the kubelet evicts the pod"));
+    put(limits, "processes",
+        limits_processes(shape)
+            ? json_sprintf("%" PRId64 " by RLIMIT_NPROC, if the sandbox's kernel enforces that",
+                           number(shape, "processes"))
+            : json_string("limited only by the kubelet's podPidsLimit"));
+    put(limits, "network",
+        json_string(json_is_true(json_object_get(shape, "network"))
+                        ? "egress as the cluster's NetworkPolicies allow"
+                        : "the link alone, if the cluster enforces the NetworkPolicies"));
+    return limits;
+}

@@ -1,0 +1,39 @@
+/* The Pod that a cell is. Everything here is a function of its arguments alone. */
+#pragma once
+
+#include "control-plane/common/formats.h"
+
+#define POD_KEY_PREFIX "ampoule.dev/"
+#define POD_FINALIZER POD_KEY_PREFIX "proof-of-deletion"
+#define POD_GATE POD_KEY_PREFIX "read-back"
+#define POD_SIDECAR "sidecar"
+#define POD_WORKLOAD "workload"
+
+/* With 0 the object would be removed before its processes are. */
+#define POD_GRACE_SECONDS 1
+
+struct installation {
+    const char *id;
+    const char *link_ca;
+};
+
+struct pod_name {
+    char text[64];
+};
+
+/* A name, unlike a label, cannot change. So it is the name that says whose cell a pod is. */
+struct pod_name pod_name(const struct installation *installation, const char *cell_id);
+
+/* False if it is not the name of one of this installation's pods. */
+bool pod_name_parse(const struct installation *installation, const char *name,
+                    char cell_id[UUID_SIZE]);
+
+/* The audience of the sidecars' tokens, which nothing else accepts. The caller frees it. */
+char *pod_audience(const struct installation *installation);
+
+/* A new object: what is sent to create the pod, and what the read-back then expects. */
+json_t *pod_build(const struct installation *installation, const char *cell_id,
+                  const json_t *shape);
+
+/* A new object, as provider_ops.describe_limits gives it. */
+json_t *pod_describe_limits(const json_t *shape);

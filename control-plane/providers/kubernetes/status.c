@@ -1,0 +1,216 @@
+#include "control-plane/providers/kubernetes/status.h"
+
+#include "control-plane/providers/kubernetes/object.h"
+#include "control-plane/providers/kubernetes/pod.h"
+
+#define KILLED_BY_SIGNAL 128
+
+static const struct {
+    const char *specs;
+    const char *statuses;
+} container_lists[] = {
+    {"spec.initContainers", "status.initContainerStatuses"},
+    {"spec.containers", "status.containerStatuses"},
+    {"spec.ephemeralContainers", "status.ephemeralContainerStatuses"},
+};
+
+static const struct {
+    const char *state;
+    const char *kubelet_reason;
+    const char *reason;
+} container_faults[] = {
+    {"state.terminated", "OOMKilled", "out_of_memory"},
+    {"state.waiting", "ErrImagePull", "image_unavailable"},
+    {"state.waiting", "ImagePullBackOff", "image_unavailable"},
+    {"state.waiting", "ErrImageNeverPull", "image_unavailable"},
+    {"state.waiting", "InvalidImageName", "image_unavailable"},
+    {"state.waiting", "CreateContainerError", "container_failed"},
+    {"state.waiting", "CreateContainerConfigError", "container_failed"},
+    {"state.terminated", "StartError", "container_failed"},
+};
+
+static const char *text_or_empty(const json_t *object, const char *path)
+{
+    const char *text = object_text(object, path);
+    return text != NULL ? text : "";
+}
+
+/* NULL unless the condition has that status. */
+static const json_t *condition(const json_t *pod, const char *type, const char *status)
+{
+    const json_t *found = array_find(object_at(pod, "status.conditions"), "type", type);
+    return text_equal(json_get_text(found, "status"), status) ? found : NULL;
+}
+
+bool status_is_deleting(const json_t *pod)
+{
+    return object_text(pod, "metadata.deletionTimestamp") != NULL;
+}
+
+static struct finding cluster_ended_it(const json_t *pod)
+{
+    const char *reason = object_text(pod, "status.reason");
+    const char *message = text_or_empty(pod, "status.message");
+    const json_t *disruption = condition(pod, "DisruptionTarget", "True");
+    if (text_equal(reason, "Evicted"))
+        return finding_of("evicted", "%s", message);
+    if (disruption != NULL)
+        return finding_of("evicted", "%s", text_or_empty(disruption, "message"));
+    if (text_equal(reason, "DeadlineExceeded"))
+        return finding_of("pod_deadline_exceeded", "%s", message);
+    if (reason != NULL && text_equal(object_text(pod, "status.phase"), "Failed"))
+        return finding_of("pod_refused", "%s: %s", reason, message);
+    return NO_FINDING;
+}
+
+static struct finding container_fault(const json_t *status)
+{
+    for (size_t i = 0; i < COUNT(container_faults); i++) {
+        const json_t *state = object_at(status, container_faults[i].state);
+        if (text_equal(json_get_text(state, "reason"), container_faults[i].kubelet_reason))
+            return finding_of(container_faults[i].reason, "container %s: %s %s",
+                              text_or_empty(status, "name"), container_faults[i].kubelet_reason,
+                              text_or_empty(state, "message"));
+    }
+    return NO_FINDING;
+}
+
+static struct finding any_container_fault(const json_t *pod)
+{
+    for (size_t list = 0; list < COUNT(container_lists); list++) {
+        const json_t *statuses = object_at(pod, container_lists[list].statuses);
+        for (size_t i = 0; i < json_array_size(statuses); i++) {
+            struct finding finding = container_fault(json_array_get(statuses, i));
+            if (finding.reason != NULL)
+                return finding;
+        }
+    }
+    return NO_FINDING;
+}
+
+/* -1 unless it has terminated. */
+static int exit_code(const json_t *status)
+{
+    const json_t *code = object_at(status, "state.terminated.exitCode");
+    return json_is_integer(code) ? (int)json_integer_value(code) : -1;
+}
+
+static struct finding exited(const char *reason, const json_t *status)
+{
+    return finding_of(reason, "container %s exited with %d. %s", text_or_empty(status, "name"),
+                      exit_code(status), text_or_empty(status, "state.terminated.message"));
+}
+
+static struct finding container_exit(const json_t *pod)
+{
+    const json_t *installer = json_array_get(object_at(pod, "status.initContainerStatuses"), 0);
+    const json_t *statuses = object_at(pod, "status.containerStatuses");
+    const json_t *sidecar = array_find(statuses, "name", POD_SIDECAR);
+    const json_t *workload = array_find(statuses, "name", POD_WORKLOAD);
+    if (exit_code(installer) > 0)
+        return exited("container_failed", installer);
+    /* Each exits when it loses the other, so one that was killed went first. */
+    if (exit_code(sidecar) >= KILLED_BY_SIGNAL)
+        return exited("sidecar_lost", sidecar);
+    if (exit_code(workload) >= 0)
+        return exited("launcher_lost", workload);
+    return exit_code(sidecar) >= 0 ? exited("sidecar_lost", sidecar) : NO_FINDING;
+}
+
+struct finding status_cause_of_death(const json_t *pod, bool deletion_is_ours)
+{
+    struct finding finding = cluster_ended_it(pod);
+    if (finding.reason == NULL)
+        finding = any_container_fault(pod);
+    if (finding.reason != NULL || deletion_is_ours)
+        return finding;
+    if (status_is_deleting(pod))
+        return finding_of("pod_deleted", "someone else deleted the pod");
+    return container_exit(pod);
+}
+
+struct finding status_unschedulable(const json_t *pod)
+{
+    const json_t *unscheduled = condition(pod, "PodScheduled", "False");
+    if (!text_equal(json_get_text(unscheduled, "reason"), "Unschedulable"))
+        return NO_FINDING;
+    return finding_of("unschedulable", "%s", text_or_empty(unscheduled, "message"));
+}
+
+struct census {
+    size_t terminated;
+    size_t unstarted;
+    size_t others; /* running, or with no status at all */
+};
+
+static struct census count_containers(const json_t *pod)
+{
+    struct census census = {0};
+    for (size_t list = 0; list < COUNT(container_lists); list++) {
+        const json_t *specs = object_at(pod, container_lists[list].specs);
+        const json_t *statuses = object_at(pod, container_lists[list].statuses);
+        for (size_t i = 0; i < json_array_size(specs); i++) {
+            const char *name = json_get_text(json_array_get(specs, i), "name");
+            const json_t *status = array_find(statuses, "name", name);
+            if (json_is_object(object_at(status, "state.terminated")))
+                census.terminated++;
+            else if (json_is_object(object_at(status, "state.waiting")))
+                census.unstarted++;
+            else
+                census.others++;
+        }
+    }
+    return census;
+}
+
+/*
+ * The kubelet sets the phase only once it has stopped everything. The garbage collector sets it
+ * too, on a lost node's pods, and knows nothing. It never writes container statuses.
+ */
+static bool kubelet_failed_it(const json_t *pod)
+{
+    const json_t *disruption = condition(pod, "DisruptionTarget", "True");
+    if (!text_equal(object_text(pod, "status.phase"), "Failed") ||
+        text_equal(json_get_text(disruption, "reason"), "DeletionByPodGC"))
+        return false;
+
+    const json_t *managers = object_at(pod, "metadata.managedFields");
+    for (size_t i = 0; i < json_array_size(managers); i++) {
+        const json_t *owned = object_at(json_array_get(managers, i), "fieldsV1.f:status");
+        if (json_object_get(owned, "f:phase") && json_object_get(owned, "f:containerStatuses"))
+            return true;
+    }
+    return false;
+}
+
+/* A kubelet that refuses a pod before it has reported on any container has made no sandbox. */
+static bool kubelet_refused_it(const json_t *pod)
+{
+    return text_equal(object_text(pod, "status.phase"), "Failed") &&
+           text_starts_with(text_or_empty(pod, "status.message"), "Pod was rejected") &&
+           object_at(pod, "status.containerStatuses") == NULL &&
+           array_find(object_at(pod, "status.conditions"), "type", "Initialized") == NULL;
+}
+
+char *status_proof_of_deletion(const json_t *pod)
+{
+    const char *uid = object_text(pod, "metadata.uid");
+    const char *node = object_text(pod, "spec.nodeName");
+    struct census census = count_containers(pod);
+    if (uid == NULL || !status_is_deleting(pod) || object_at(pod, "spec.containers") == NULL)
+        return NULL;
+    /* The server binds no pod that is being deleted. */
+    if (node == NULL)
+        return text_format("pod %s was deleted before it had a node", uid);
+    if (kubelet_refused_it(pod))
+        return text_format("pod %s was refused by node %s, and never started", uid, node);
+
+    if (census.others > 0 || condition(pod, "PodReadyToStartContainers", "False") == NULL)
+        return NULL;
+    /* In a pod that ended before it was initialized, containers are left waiting for good. */
+    if (census.unstarted > 0 && !kubelet_failed_it(pod))
+        return NULL;
+    return text_format("pod %s on node %s: %zu containers terminated, %zu never started, "
+                       "PodReadyToStartContainers is False",
+                       uid, node, census.terminated, census.unstarted);
+}

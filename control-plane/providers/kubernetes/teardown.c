@@ -1,0 +1,151 @@
+/* Deletes a cell's pod, waits for the proof, and lifts the finalizer once no proof is owed. */
+#include "control-plane/providers/kubernetes/cell.h"
+#include "control-plane/providers/kubernetes/object.h"
+#include "control-plane/providers/kubernetes/status.h"
+#include "shared/log.h"
+
+/* The feed brings the proof. This is for when it does not. */
+#define POLL_INTERVAL SECONDS(2)
+#define POLL_INTERVAL_WITH_FEED SECONDS(30)
+
+static void retry_after(struct kube_cell *cell, const struct api_reply *reply)
+{
+    if (cell->failures == 0)
+        LOG(LOG_WARN, "kubernetes_teardown_delayed", log_text("cell_id", cell->id),
+            log_text("why", reply->message));
+    kube_cell_retry(cell);
+}
+
+static void await_proof(struct kube_cell *cell)
+{
+    if (cell->evidence != NULL)
+        kube_cell_wake(cell);
+    else
+        alarm_set(&cell->wake,
+                  feed_is_healthy(cell->cluster->pods) ? POLL_INTERVAL_WITH_FEED : POLL_INTERVAL);
+}
+
+static void on_deleted(void *owner, const struct api_reply *reply)
+{
+    struct kube_cell *cell = owner;
+    cell->request = NULL;
+    if (reply->object == NULL) {
+        retry_after(cell, reply);
+        return;
+    }
+    if (text_equal(json_get_text(reply->object, "kind"), "Pod"))
+        kube_cell_saw_pod(cell, reply->object);
+    await_proof(cell);
+}
+
+static void delete_pod(struct kube_cell *cell)
+{
+    /* The grace period is named, since a rewritten pod may have any. */
+    SCOPED(json_drop)
+    json_t *options =
+        json_pack("{s:s, s:s, s:i, s:{s:s}}", "apiVersion", "v1", "kind", "DeleteOptions",
+                  "gracePeriodSeconds", POD_GRACE_SECONDS, "preconditions", "uid", cell->uid);
+    cell->deletion_is_ours = true;
+    kube_cell_request(cell, "DELETE", options, on_deleted);
+}
+
+static void proceed_with(struct kube_cell *cell, json_t *pod)
+{
+    kube_cell_saw_pod(cell, pod);
+    if (cell->evidence == NULL && !cell->is_lost && !status_is_deleting(pod))
+        delete_pod(cell);
+    else
+        await_proof(cell);
+}
+
+static void on_read_for_stop(void *owner, const struct api_reply *reply)
+{
+    struct kube_cell *cell = owner;
+    cell->request = NULL;
+    if (cell->goal != GOAL_STOP) {
+        kube_cell_wake(cell);
+    } else if (reply->object != NULL) {
+        proceed_with(cell, reply->object);
+    } else if (api_says_absent(reply)) {
+        /* That proves nothing, but the feed may still bring the pod's last status. */
+        kube_cell_saw_absence(cell);
+        kube_cell_wake(cell);
+    } else {
+        retry_after(cell, reply);
+    }
+}
+
+void teardown_stop(struct kube_cell *cell)
+{
+    if (cell->evidence == NULL && !cell->may_exist)
+        cell->evidence = text_clone("the pod never existed: no create was left unanswered");
+
+    if (cell->evidence != NULL) {
+        struct stop_order order = cell->order;
+        if (cell->owes_answer) {
+            cell->owes_answer = false;
+            cell->cluster->events->stopped(cell->cluster->owner, &order, cell->evidence);
+        }
+    } else if (cell->uid[0] == '\0') {
+        startup_create(cell);
+    } else if (!cell->is_lost) {
+        /* Read first: after our delete, what had happened to the pod before cannot be told. */
+        kube_cell_request(cell, "GET", NULL, on_read_for_stop);
+    }
+}
+
+static void forget_pod(struct kube_cell *cell)
+{
+    cell->uid[0] = '\0';
+    cell->is_lost = false;
+    text_drop(&cell->evidence);
+}
+
+static void on_finalizer_lifted(void *owner, const struct api_reply *reply)
+{
+    struct kube_cell *cell = owner;
+    cell->request = NULL;
+    if (reply->object != NULL || api_says_absent(reply)) {
+        kube_cell_free(cell);
+        return;
+    }
+    /* Another pod may have the name by now, so start again from what is there. */
+    forget_pod(cell);
+    retry_after(cell, reply);
+}
+
+static void lift_finalizer(struct kube_cell *cell)
+{
+    SCOPED(json_drop)
+    json_t *patch = json_pack("{s:{s:s, s:[s]}}", "metadata", "uid", cell->uid,
+                              "$deleteFromPrimitiveList/finalizers", POD_FINALIZER);
+    kube_cell_request(cell, "PATCH", patch, on_finalizer_lifted);
+}
+
+/* Whichever pod has the cell's name is ended, be it the recorded one or a late create's. */
+static void on_read_for_discard(void *owner, const struct api_reply *reply)
+{
+    struct kube_cell *cell = owner;
+    const char *uid = object_text(reply->object, "metadata.uid");
+    cell->request = NULL;
+    if (api_says_absent(reply)) {
+        kube_cell_free(cell);
+    } else if (!is_identifier(uid)) {
+        retry_after(cell, reply);
+    } else {
+        if (!text_equal(uid, cell->uid))
+            forget_pod(cell);
+        TEXT_COPY(cell->uid, uid);
+        proceed_with(cell, reply->object);
+    }
+}
+
+void teardown_discard(struct kube_cell *cell)
+{
+    if (cell->evidence != NULL && !cell->may_exist)
+        kube_cell_free(cell);
+    else if (cell->evidence != NULL && cell->uid[0] != '\0')
+        lift_finalizer(cell);
+    else
+        kube_cell_request(cell, "GET", NULL, on_read_for_discard);
+}
