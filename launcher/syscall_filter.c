@@ -81,10 +81,28 @@ static RESULT add_arguments(scmp_filter_ctx filter)
     TRY(refuse_if(filter, SCMP_SYS(ioctl), INT_IS(1, TIOCLINUX)));
     /* A way past the network namespace to the hypervisor, and the kernel's own cryptography. */
     TRY(refuse_if(filter, SCMP_SYS(socket), INT_IS(0, AF_VSOCK)));
-    TRY(refuse_if(filter, SCMP_SYS(socket), INT_IS(0, AF_ALG)));
-    /* Changing the limits of PID 1. */
-    return check(seccomp_rule_add(filter, REFUSE, SCMP_SYS(prlimit64), 2, INT_IS(0, 1),
-                                  SCMP_A2(SCMP_CMP_NE, 0, 0)));
+    return refuse_if(filter, SCMP_SYS(socket), INT_IS(0, AF_ALG));
+}
+
+/*
+ * gVisor does not shield PID 1 from SIGKILL as Linux does, and neither shields its limits. Each
+ * of these calls takes the pid first, and only asks a question if the named argument is zero.
+ */
+static RESULT shield_launcher(scmp_filter_ctx filter)
+{
+    static const struct {
+        int call;
+        unsigned argument;
+    } calls[] = {
+        {SCMP_SYS(kill), 1},   {SCMP_SYS(tkill), 1},     {SCMP_SYS(rt_sigqueueinfo), 1},
+        {SCMP_SYS(tgkill), 2}, {SCMP_SYS(prlimit64), 2}, {SCMP_SYS(rt_tgsigqueueinfo), 2},
+    };
+
+    for (size_t i = 0; i < COUNT(calls); i++) {
+        TRY(check(seccomp_rule_add(filter, REFUSE, calls[i].call, 2, INT_IS(0, 1),
+                                   SCMP_CMP(calls[i].argument, SCMP_CMP_NE, 0, 0))));
+    }
+    return OK;
 }
 
 result syscall_filter_install(void)
@@ -98,6 +116,7 @@ result syscall_filter_install(void)
     TRY(add_calls(filter, REFUSE, refused_calls, COUNT(refused_calls)));
     TRY(add_calls(filter, ABSENT, absent_calls, COUNT(absent_calls)));
     TRY(add_arguments(filter));
+    TRY(shield_launcher(filter));
     TRY(check(seccomp_load(filter)));
 
     /* With no filter, unsharing nothing succeeds. */

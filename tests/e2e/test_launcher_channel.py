@@ -194,8 +194,10 @@ def test_sigterm_from_outside_ends_the_cell(launcher):
 
 
 def test_no_signal_from_inside_ends_the_cell(launcher):
-    launcher.output("for n in $(seq 64); do kill -$n 1; done")
-    launcher.output(["/usr/bin/env", "kill", "-s", "TERM", "-q", "0", "1"])
+    launcher.output("for n in $(seq 64); do ! kill -$n 1 || exit; done; kill -0 1")
+    # The filter cannot see where a pidfd leads, so these do arrive.
+    program = "import os, signal\nfor n in range(65): signal.pidfd_send_signal(os.pidfd_open(1), n)"
+    launcher.output(["/usr/bin/python3", "-c", program])
     bystander = launcher.spawn("echo up; exec sleep 1000")
     launcher.wire.wait(lambda: bystander.data)
     launcher.run("kill -9 -1")

@@ -79,7 +79,9 @@ def test_the_filter_refuses_the_calls_that_reach_past_the_cell(launcher):
     calls = REFUSED + ABSENT
     errors = launcher.output(["/usr/bin/python3", "-c", PROBE, json.dumps(calls)]).split()
     expected = [errno.EPERM] * len(REFUSED) + [errno.ENOSYS] * len(ABSENT)
-    assert list(zip(calls, map(int, errors), strict=True)) == list(zip(calls, expected, strict=True))
+    assert list(zip(calls, map(int, errors), strict=True)) == list(
+        zip(calls, expected, strict=True)
+    )
 
 
 def test_threads_processes_terminals_and_loopback_still_work(launcher):

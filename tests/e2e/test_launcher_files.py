@@ -76,7 +76,9 @@ def test_an_upload_that_fails_leaves_the_old_file_and_nothing_else(launcher, fau
 
 def test_a_listing_gives_each_entrys_own_type_size_and_mode(launcher):
     launcher.output(r"printf abc > f; mkdir -m 700 d; ln -s d l; mkfifo $(printf 'p\377')")
-    entries = {entry.pop("name"): entry for entry in json.loads(launcher.download("list", path="."))}
+    entries = {
+        entry.pop("name"): entry for entry in json.loads(launcher.download("list", path="."))
+    }
     types = {name: entry["type"] for name, entry in entries.items()}
     assert types == {"f": "file", "d": "directory", "l": "symlink", "p\ufffd": "other"}
     assert entries["f"] == {"type": "file", "size": 3, "mode": 0o644}

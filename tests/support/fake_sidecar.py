@@ -37,7 +37,7 @@ def activation(seconds=3600, **fields):
 
 
 def is_sanitized():
-    return b"__asan_init" in LAUNCHER.read_bytes()
+    return LAUNCHER.exists() and b"__asan_init" in LAUNCHER.read_bytes()
 
 
 class Cell:
