@@ -8,33 +8,22 @@
 
 #include "sidecar/answers.h"
 #include "sidecar/channel.h"
+#include "sidecar/end.h"
 
 struct relay {
     struct stream *caller;
-    struct stream *launcher; /* NULL once it has answered, and the rest of an upload is dropped */
+    struct stream *launcher;
     struct route route;
     uint64_t downloaded;
-    size_t owed; /* uploaded, and not yet granted again */
     bool finished;
 };
 
 static bool activated;
 
-static void conclude(struct relay *relay, json_t *answer)
-{
-    answer_with(relay->caller, answer);
-    free(relay);
-}
-
 static RESULT on_upload(void *owner, enum frame_kind kind, struct span bytes)
 {
     struct relay *relay = owner;
 
-    if (relay->launcher == NULL) {
-        stream_grant(relay->caller, bytes.size);
-        return OK;
-    }
-    relay->owed += bytes.size;
     stream_send(relay->launcher, kind, bytes);
     return OK;
 }
@@ -44,10 +33,7 @@ static void on_upload_finished(void *owner)
     struct relay *relay = owner;
 
     relay->finished = true;
-    if (relay->launcher != NULL)
-        stream_finish(relay->launcher);
-    else
-        conclude(relay, json_object());
+    stream_finish(relay->launcher);
 }
 
 static void on_caller_credit(void *owner, size_t size)
@@ -61,8 +47,7 @@ static void on_caller_gone(void *owner, json_t *none)
     struct relay *relay = owner;
 
     (void)none;
-    if (relay->launcher != NULL)
-        stream_cancel(relay->launcher);
+    stream_cancel(relay->launcher);
     free(relay);
 }
 
@@ -85,29 +70,20 @@ static RESULT on_download(void *owner, enum frame_kind kind, struct span bytes)
 static void on_launcher_credit(void *owner, size_t size)
 {
     struct relay *relay = owner;
-
-    relay->owed -= size;
     stream_grant(relay->caller, size);
 }
 
 static void on_answered(void *owner, json_t *answer)
 {
     struct relay *relay = owner;
-    SCOPED(json_drop) json_t *refusal = answer_read_refusal(answer);
+    json_t *refusal = answer_read_refusal(answer);
 
-    /* The launcher forgets a command when it ends. What is sent to it after that is dropped. */
-    if (relay->route.to_command && text_equal(json_get_text(refusal, "error"), "not_found"))
-        json_drop(&refusal);
-    if (relay->route.activates && refusal == NULL)
+    if (refusal == NULL && relay->route.upload && !relay->finished)
+        end_cell(END_LAUNCHER_PROTOCOL_ERROR, "an upload was called complete before it was");
+    if (refusal == NULL && relay->route.activates)
         activated = true;
-
-    relay->launcher = NULL;
-    if (refusal != NULL)
-        conclude(relay, json_incref(refusal));
-    else if (relay->route.upload && !relay->finished)
-        stream_grant(relay->caller, relay->owed);
-    else
-        conclude(relay, json_object());
+    answer_with(relay->caller, refusal != NULL ? refusal : json_object());
+    free(relay);
 }
 
 result relay_open(struct stream *caller, const struct sanitized *request, struct route route)

@@ -7,7 +7,6 @@
 struct route {
     bool upload;           /* the caller sends data, and then a finish */
     uint64_t download_max; /* how much data the launcher may send */
-    bool to_command;       /* it is for a known command, which may have ended meanwhile */
     bool activates;
 };
 

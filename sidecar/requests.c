@@ -69,10 +69,10 @@ static RESULT dispatch(struct stream *caller, enum message message, const struct
         return commands_follow(caller, id);
     case MESSAGE_STDIN:
         TRY(commands_check(id, true));
-        return relay_open(caller, request, (struct route){.upload = true, .to_command = true});
+        return relay_open(caller, request, (struct route){.upload = true});
     case MESSAGE_SIGNAL:
         TRY(commands_check(id, false));
-        return relay_open(caller, request, (struct route){.to_command = true});
+        return relay_open(caller, request, (struct route){0});
     case MESSAGE_ACTIVATE:
         return relay_open(caller, request, (struct route){.activates = true});
     case MESSAGE_WRITE:

@@ -70,6 +70,13 @@ def test_a_launcher_cannot_be_ready_before_it_is_started(rig):
     assert rig.last_words()["reason"] == "launcher_protocol_error"
 
 
+def test_an_upload_cannot_succeed_before_it_is_finished(leased):
+    upload = leased.control.open("write", path="p")
+    leased.launcher.next_request().reply({})
+    assert leased.last_words()["reason"] == "launcher_protocol_error"
+    assert upload.answer is None
+
+
 def test_answers_are_rebuilt_from_checked_values(leased):
     lies = {"stdout_bytes": 9, "stdout_truncated": True, "running": True, "extra": "x"}
     run = leased.control.run()

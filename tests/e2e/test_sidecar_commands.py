@@ -208,23 +208,6 @@ def test_only_a_streamed_command_can_be_followed_or_fed(leased):
     assert fed["error"] == "bad_request"
 
 
-def test_input_and_signals_for_a_command_that_has_ended_are_dropped(leased):
-    forgotten = {"error": "not_found", "message": "no such command"}
-    leased.control.run(stream_stdin=True)
-    leased.launcher.complete()
-    upload = leased.control.open("stdin", command_id="one", offset=0, eof=True)
-    upload.send(bytes(WINDOW))
-    leased.launcher.next_request().reply(forgotten)
-    upload.send(bytes(MIB))
-    assert not upload.ended
-    upload.finish()
-    assert upload.result() == {}
-
-    signal = leased.control.open("signal", command_id="one", signal=2)
-    leased.launcher.next_request().reply(forgotten)
-    assert signal.result() == {}
-
-
 def move(sender, receiver, rounds):
     block = os.urandom(WINDOW // 2)
     for _ in range(rounds):

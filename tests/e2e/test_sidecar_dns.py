@@ -28,7 +28,8 @@ def dns(rig):
     (rig.folder / "etc").mkdir()
     (rig.folder / "etc" / "resolv.conf").write_text(RESOLV_CONF)
     rig.flags["--link"] = "ampoule.system:7000"
-    sandbox = "bwrap --unshare-user --unshare-net --uid 0 --die-with-parent --dev-bind / /".split()
+    sandbox = ["bwrap", "--unshare-user", "--unshare-net", "--uid", "0"]
+    sandbox += ["--die-with-parent", "--dev-bind", "/", "/"]
     sandbox += ["--cap-add", "CAP_NET_BIND_SERVICE", "--ro-bind", rig.folder / "etc", "/etc"]
     ours, theirs = socket.socketpair()
     with ours, theirs:

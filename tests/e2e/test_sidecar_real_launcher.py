@@ -66,6 +66,17 @@ def test_a_resident_gets_its_one_activation_and_no_credential(rig):
     assert b"swla1_" not in result.data
 
 
+@pytest.mark.usefixtures("cell")
+def test_input_and_signals_for_a_command_that_has_ended_are_dropped(rig):
+    control = lease(rig.control)
+    assert control.run(stream_stdin=True).result()["exit_code"] == 0
+    upload = control.open("stdin", command_id="one", offset=0, eof=True)
+    upload.send(bytes(MIB))
+    upload.finish()
+    assert upload.result() == {}
+    assert control.call("signal", command_id="one", signal=2) == {}
+
+
 def test_a_frozen_launcher_is_killed_at_the_end(rig, cell):
     control = lease(rig.control)
     assert control.run().result()["exit_code"] == 0

@@ -10,6 +10,7 @@ import tempfile
 from pathlib import Path
 
 import pytest
+
 from support.basics import BUILD, PATIENCE
 from support.fake_control_plane import FakeControlPlane, KeyPair
 from support.fake_launcher import FakeLauncher

@@ -7,6 +7,7 @@
 #include <stdint.h>
 
 #include <cmocka.h>
+#undef fail /* the name is ours */
 
 #include "shared/json.h"
 

@@ -53,21 +53,21 @@ static void folder_drop(char **folder)
     text_drop(folder);
 }
 
-static char *enter_new_folder(void)
+static char *new_folder(void)
 {
     char *folder = text_clone("/tmp/ampoule-unit-XXXXXX");
 
     assert_non_null(mkdtemp(folder));
-    assert_int_equal(chdir(folder), 0);
     return folder;
 }
 
 TEST(a_created_file_has_its_exact_mode_and_replaces_nothing)
 {
-    SCOPED(folder_drop) char *folder = enter_new_folder();
+    SCOPED(folder_drop) char *folder = new_folder();
     SCOPED(buffer_drop) struct buffer content = {0};
     struct stat status;
 
+    assert_int_equal(chdir(folder), 0);
     umask(077);
     assert_ok(file_create("file", 0644, span_of_text("first")));
     assert_int_equal(stat("file", &status), 0);
@@ -79,9 +79,10 @@ TEST(a_created_file_has_its_exact_mode_and_replaces_nothing)
 
 TEST(only_a_regular_file_within_the_limit_is_read)
 {
-    SCOPED(folder_drop) char *folder = enter_new_folder();
+    SCOPED(folder_drop) char *folder = new_folder();
     SCOPED(buffer_drop) struct buffer content = {0};
 
+    assert_int_equal(chdir(folder), 0);
     assert_ok(file_create("file", 0600, span_of_text("12345")));
     assert_int_equal(symlink("file", "link"), 0);
     assert_int_equal(mkfifo("fifo", 0600), 0);

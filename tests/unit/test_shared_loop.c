@@ -1,3 +1,4 @@
+#include <fcntl.h>
 #include <stdlib.h>
 #include <sys/eventfd.h>
 #include <unistd.h>
@@ -71,7 +72,7 @@ TEST(a_watch_with_no_interest_hears_not_even_a_hang_up)
     struct probe probe = {0};
     int ends[2];
 
-    assert_int_equal(pipe(ends), 0);
+    assert_int_equal(pipe2(ends, O_CLOEXEC), 0);
     close(ends[1]);
     watch_start(&probe.watch, ends[0], 0, on_ready, &probe);
     run_turns(1);

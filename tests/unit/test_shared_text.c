@@ -1,5 +1,6 @@
 /* Texts, results, times, addresses and the log. */
 #include <arpa/inet.h>
+#include <fcntl.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <unistd.h>
@@ -107,7 +108,7 @@ TEST(a_host_name_is_told_apart_from_a_malformed_address)
 
 TEST(no_field_can_forge_a_line_of_the_log)
 {
-    SCOPED(fd_drop) int saved = dup(STDERR_FILENO);
+    SCOPED(fd_drop) int saved = fcntl(STDERR_FILENO, F_DUPFD_CLOEXEC, 0);
     SCOPED(fd_drop) int capture = memfd_create("log", MFD_CLOEXEC);
     SCOPED(text_drop) char *huge = text_format("%05000d", 0);
     char text[8 * KIB] = {0};
