@@ -65,6 +65,7 @@ void wire_drop(struct wire **wire)
     if (*wire == NULL)
         return;
     while ((*wire)->stream_count > 0)
+        /* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): it misses that LIST_REMOVE moves the head */
         stream_end(LIST_FIRST(&(*wire)->streams), NULL);
     buffer_drop(&(*wire)->input);
     buffer_drop(&(*wire)->output);
