@@ -16,8 +16,15 @@ UNIT_SUPPORT := $(filter-out tests/unit/test_%,$(wildcard tests/unit/*.c))
 # Where any user's process can reach it, and different for each build folder.
 SANITIZER_BOARD := /tmp/ampoule-sanitizers-$(firstword $(shell echo '$(abspath $(BUILD))' | cksum))/board
 WATCHED := $(if $(SANITIZE),scripts/watch-sanitizers.sh $(SANITIZER_BOARD))
-%/tests/support/sanitizer.o %/tests/support/sanitizer.tidy: \
+%/tests/support/sanitizer.o %/tests/support/sanitizer.tidy %/tests/support/faulty.tidy: \
     LANGUAGE += -DSANITIZER_BOARD='"$(SANITIZER_BOARD)"'
+
+# It reports to a board of its own, since its faults are wanted.
+TEST_HELPERS += $(if $(SANITIZE),$(BUILD)/tests/faulty)
+$(BUILD)/tests/faulty: tests/support/faulty.c tests/support/sanitizer.c shared/base.c Makefile
+	@mkdir -p $(@D)
+	$(call link,-pie $(LANGUAGE) $(WARN) $(filter %.c,$^) \
+	            -DSANITIZER_BOARD='"$(SANITIZER_BOARD:/board=-faulty/board)"')
 
 include $(wildcard tests/*/build.mk clients/*/build.mk)
 

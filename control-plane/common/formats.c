@@ -127,17 +127,20 @@ json_t *base64_encode(struct span bytes)
 
 result base64_decode(struct span text, struct buffer *bytes)
 {
-    if (text.size % 4 != 0 || text.size >= INT_MAX)
+    size_t padding = 0;
+    while (padding < size_min(text.size, 2) && text.data[text.size - 1 - padding] == '=')
+        padding++;
+
+    /* OpenSSL reads = as zero wherever it stands, and counts the padding as bytes. */
+    if (text.size % 4 != 0 || text.size >= INT_MAX ||
+        span_contains(span_of(text.data, text.size - padding), span_of_text("=")))
         return fail(ERR_INVALID, "not valid base64");
     SCOPED(text_drop) char *decoded = allocate(text.size);
     int length = EVP_DecodeBlock((uint8_t *)decoded, text.data, (int)text.size);
     if (length < 0 || (size_t)length != text.size / 4 * 3)
         return fail(ERR_INVALID, "not valid base64");
 
-    /* OpenSSL counts the padding as bytes. */
-    for (size_t back = 1; back <= 2 && length > 0 && text.data[text.size - back] == '='; back++)
-        length--;
-    buffer_append(bytes, span_of(decoded, (size_t)length));
+    buffer_append(bytes, span_of(decoded, (size_t)length - padding));
     explicit_bzero(decoded, text.size);
     return OK;
 }

@@ -64,7 +64,8 @@ static void paths_start_at_the_file_and_climb_as_the_kernel_does(void **state)
     SCOPED(config_drop) struct config *config = NULL;
     struct problem problem;
 
-    assert_int_equal(mkdir("real", 0700) | mkdir("real/etc", 0700) | symlink("real/etc", "link"), 0);
+    assert_int_equal(mkdir("real", 0700) | mkdir("real/etc", 0700) | symlink("real/etc", "link"),
+                     0);
     write_text("real/signing.key", SAMPLE_KEY);
     write_text("real/etc/t", SAMPLE_TOKEN);
     write_text("real/etc/a.yaml", "state_dir: .//state/\nsigning_key_file: ../signing.key\n"
@@ -82,10 +83,12 @@ static void a_file_means_the_same_however_it_was_saved(void **state)
         "  memory: 1610612736\n  network: true\n  env: {A: \"1.10\", B: \"no\"}\n",
 
         "\xef\xbb\xbf# note\r\n\r\nstate_dir: s  \r\nsigning_key_file: signing.key\r\ntenants:\r\n"
-        "- {name: 007, token_file: acme.token}\r\npools:\r\n- {name: 1, tenant: 007, target: '8',\r\n"
+        "- {name: 007, token_file: acme.token}\r\npools:\r\n- {name: 1, tenant: 007, target: "
+        "'8',\r\n"
         "   memory: 1.5Gi, network: Yes, env: {B: no, A: 1.10}, workdir: /workspace/}",
 
-        "{\n\t\"state_dir\":\"s\",\"signing_key_file\":\".\\/signing.key\",\n\t\"tenants\":[{\"name\":"
+        "{\n\t\"state_dir\":\"s\",\"signing_key_file\":\".\\/"
+        "signing.key\",\n\t\"tenants\":[{\"name\":"
         "\"007\",\"token_file\":\"acme.token\"}],\n\t\"pools\":[{\"name\":1,\"tenant\":\"007\","
         "\"target\":8.0,\"warm\":null,\"memory\":\"1536 Mi\",\"network\":\"true\","
         "\"env\":{\"A\":1.10,\"B\":\"no\"}}]}",
@@ -152,7 +155,8 @@ static void an_unusable_secret_is_refused(void **state)
         {"acme.token", SAMPLE_TOKEN "\nsecond", "must be one line"},
         {"acme.token", "Bearer " SAMPLE_TOKEN, "with no space"},
         {"acme.token", SAMPLE_TOKEN "\xc3\xa9", "printable ASCII"},
-        {"acme.token", SAMPLE_KEY, ":3: tenants[0].token_file holds the same secret as signing_key"},
+        {"acme.token", SAMPLE_KEY,
+         ":3: tenants[0].token_file holds the same secret as signing_key"},
         {"other.token", SAMPLE_TOKEN, "holds the same secret as operator_token_file"},
     };
 
@@ -165,9 +169,10 @@ static void an_unusable_secret_is_refused(void **state)
     }
     expect_config_refusal(SAMPLE_BASE "previous_signing_key_files:\n- gone.key",
                           "gone.key: cannot open the file: No such file");
-    expect_config_refusal("state_dir: s\nsigning_key_file: signing.key\ntenants:\n"
-                          "- {name: a, token_file: acme.token}\n- {name: b, token_file: other.token}",
-                          ":5: tenants[1].token_file holds the same secret as tenants[0].token_file");
+    expect_config_refusal(
+        "state_dir: s\nsigning_key_file: signing.key\ntenants:\n"
+        "- {name: a, token_file: acme.token}\n- {name: b, token_file: other.token}",
+        ":5: tenants[1].token_file holds the same secret as tenants[0].token_file");
 }
 
 /* expect_config_refusal looks for the secrets in each message. */
@@ -175,7 +180,8 @@ static void a_secret_in_the_wrong_place_is_not_shown(void **state)
 {
     static const char *const cases[][2] = {
         {SAMPLE_TOKEN, "must be a mapping"},
-        {SAMPLE_BASE "operator_token_file: " SAMPLE_TOKEN, ":4: operator_token_file must name a file"},
+        {SAMPLE_BASE "operator_token_file: " SAMPLE_TOKEN,
+         ":4: operator_token_file must name a file"},
         {SAMPLE_BASE "previous_signing_key_files: [" SAMPLE_KEY "]", "must name a file"},
         {SAMPLE_BASE "operator_token: " SAMPLE_TOKEN, "did you mean operator_token_file?"},
         {SAMPLE_BASE SAMPLE_KEY ":", ":4: a key is not a known key"},

@@ -27,12 +27,13 @@ static void a_local_pool_gets_the_defaults(void **state)
     assert_int_equal(pool->provision_timeout_seconds, 60);
     assert_int_equal(pool->ready_ttl_seconds, 3600);
     assert_int_equal(pool->max_lease_seconds, 86400);
-    assert_json(pool->shape,
-                "{'provider': 'local', 'runtime_class': 'local_namespaces', 'workdir': '/workspace',"
-                " 'env': {}, 'resident': null, 'network': false, 'memory': 2147483648,"
-                " 'processes': 512, 'disk': 2147483648, 'max_file_bytes': null,"
-                " 'provision_timeout_seconds': 60, 'ready_ttl_seconds': 3600,"
-                " 'max_lease_seconds': 86400, 'root': null, 'mounts': []}");
+    assert_json(
+        pool->shape,
+        "{'provider': 'local', 'runtime_class': 'local_namespaces', 'workdir': '/workspace',"
+        " 'env': {}, 'resident': null, 'network': false, 'memory': 2147483648,"
+        " 'processes': 512, 'disk': 2147483648, 'max_file_bytes': null,"
+        " 'provision_timeout_seconds': 60, 'ready_ttl_seconds': 3600,"
+        " 'max_lease_seconds': 86400, 'root': null, 'mounts': []}");
 
     struct digest digest = digest_of_json(pool->shape);
     assert_string_equal(pool->release.set_id, "ampoule-pool/acme/p");
@@ -107,11 +108,11 @@ static void resizing_a_pool_keeps_its_digest(void **state)
     (void)state;
     write_sample_secrets();
     SCOPED(config_drop)
-    struct config *config = sample_loaded(
-        SAMPLE_BASE "pools:\n- &first {name: a, tenant: acme, target: 0}\n"
-                    "- {<<: *first, name: b, target: 3, warm: 0, ready_floor: 1}\n"
-                    "- {<<: *first, name: c, target: 50}\n"
-                    "- {<<: *first, name: d, target: 50, max_provisioning: 20}\n");
+    struct config *config =
+        sample_loaded(SAMPLE_BASE "pools:\n- &first {name: a, tenant: acme, target: 0}\n"
+                                  "- {<<: *first, name: b, target: 3, warm: 0, ready_floor: 1}\n"
+                                  "- {<<: *first, name: c, target: 50}\n"
+                                  "- {<<: *first, name: d, target: 50, max_provisioning: 20}\n");
 
     assert_int_equal(config->pool_count, COUNT(at_once));
     assert_int_equal(config->pools[1].warm, 0);
@@ -152,10 +153,12 @@ static void a_bad_pool_key_is_named_with_its_line(void **state)
         {LOCAL, "resident: []", "resident must not be empty"},
         {LOCAL, "resident: ['']", "resident must start with the name of a program"},
         {POD, "mounts: []", "mounts is only for local pools"},
-        {POD, "processes: 9", "processes is only for local pools, and this pool's provider is "
-                              "kubernetes; a pod's limit on processes is the kubelet's podPidsLimit"},
-        {POD, "runtime_class: gvisor", "runtime_class must be gvisor_lower_risk, kata_microvm or "
-                                       "shared_kernel; did you mean gvisor_lower_risk?"},
+        {POD, "processes: 9",
+         "processes is only for local pools, and this pool's provider is "
+         "kubernetes; a pod's limit on processes is the kubelet's podPidsLimit"},
+        {POD, "runtime_class: gvisor",
+         "runtime_class must be gvisor_lower_risk, kata_microvm or "
+         "shared_kernel; did you mean gvisor_lower_risk?"},
         {POD, "runtime_class: shared_kernel, runtime_class_name: crun",
          "runtime_class_name needs runtime_handler"},
         {POD, "cpu: 0.0001", "cpu must be from 1m"},

@@ -2,8 +2,8 @@
 
 #include "control-plane/common/suggest.h"
 
-static const char *const known[] = {"id",  "argv", "env", "timeout_seconds", "stdin", "stdout",
-                                    NULL};
+static const char *const known[] = {"id",    "argv",   "env", "timeout_seconds",
+                                    "stdin", "stdout", NULL};
 
 static void a_slip_finds_the_closest_word(void **state)
 {

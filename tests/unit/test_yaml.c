@@ -129,8 +129,10 @@ static void aliases_cannot_multiply_a_small_file(void **state)
 static void utf16_is_read_with_or_without_a_mark(void **state)
 {
     const struct span texts[] = {
-        span_of("\xff\xfek\0:\0 \0\xe9\0", 10), span_of("\xfe\xff\0k\0:\0 \0\xe9", 10),
-        span_of("k\0:\0 \0\xe9\0", 8),          span_of("\0k\0:\0 \0\xe9", 8),
+        span_of("\xff\xfek\0:\0 \0\xe9\0", 10),
+        span_of("\xfe\xff\0k\0:\0 \0\xe9", 10),
+        span_of("k\0:\0 \0\xe9\0", 8),
+        span_of("\0k\0:\0 \0\xe9", 8),
         span_of_text("\xef\xbb\xbfk: \xc3\xa9\r\n"),
     };
     (void)state;
