@@ -1,4 +1,7 @@
-/* With mbedTLS 3.6 this speaks only TLS 1.3. With 2.28, which lacks that, one suite of TLS 1.2. */
+/*
+ * With mbedTLS 3.6 this speaks only TLS 1.3, and with 2.28, which lacks that, only TLS 1.2. Each
+ * has one suite: in mbedTLS, ChaCha20 outruns AES-GCM and is constant-time on any processor.
+ */
 #include "launcher/tls.h"
 
 #include <fcntl.h>
@@ -34,6 +37,9 @@ static mbedtls_x509_crt pinned;
 #if MBEDTLS_VERSION_MAJOR >= 3 && defined(MBEDTLS_SSL_PROTO_TLS1_3)
 static bool choose_protocol(void)
 {
+    static const int suites[] = {MBEDTLS_TLS1_3_CHACHA20_POLY1305_SHA256, 0};
+
+    mbedtls_ssl_conf_ciphersuites(&config, suites);
     mbedtls_ssl_conf_min_tls_version(&config, MBEDTLS_SSL_VERSION_TLS1_3);
     mbedtls_ssl_conf_tls13_key_exchange_modes(&config,
                                               MBEDTLS_SSL_TLS1_3_KEY_EXCHANGE_MODE_EPHEMERAL);
@@ -48,7 +54,7 @@ static bool set_serial(mbedtls_x509write_cert *draft)
 #else
 static bool choose_protocol(void)
 {
-    static const int suites[] = {MBEDTLS_TLS_ECDHE_ECDSA_WITH_AES_128_GCM_SHA256, 0};
+    static const int suites[] = {MBEDTLS_TLS_ECDHE_ECDSA_WITH_CHACHA20_POLY1305_SHA256, 0};
     static const mbedtls_ecp_group_id curves[] = {MBEDTLS_ECP_DP_SECP256R1, MBEDTLS_ECP_DP_NONE};
 
     mbedtls_ssl_conf_min_version(&config, MBEDTLS_SSL_MAJOR_VERSION_3, MBEDTLS_SSL_MINOR_VERSION_3);

@@ -10,12 +10,13 @@ from support.wire import WINDOW
 
 BINARY = random.Random(0).randbytes(3 * WINDOW + 1)
 
-# Each line leaves one process, named `stray`, that only one of the launcher's clues leads to.
+# Four processes named `stray`: a plain one, and one each that only its mark, its session or its
+# parent leads to.
 STRAYS = """
     cp /bin/sleep /tmp/stray
     /tmp/stray 1000 &
     (setsid env -i /tmp/stray 1000 &)
-    (prlimit --rss=1000000 /tmp/stray 1000 &)
+    bash -c 'set -m; prlimit --rss=1000000 /tmp/stray 1000 &'
     setsid prlimit --rss=1000000 /tmp/stray 1000 &
     until [ "$(pgrep -cx stray)" = 4 ]; do sleep 0.01; done
     echo up
@@ -164,8 +165,14 @@ def test_output_left_in_the_pipe_at_exit_waits_for_credit(launcher):
 
 
 def test_a_flood_on_stdout_does_not_starve_stderr(launcher):
-    stream = launcher.spawn("yes & sleep 0.1; echo heard >&2; wait")
-    launcher.wire.wait(lambda: stream.data.clear() or stream.stderr == b"heard\n")
+    script = "yes & until [ -e go ]; do sleep 0.01; done; echo heard >&2; touch said; wait"
+    stream = launcher.spawn(script, auto_grant=False)
+    launcher.wire.wait(lambda: len(stream.data) == WINDOW)
+    launcher.output("touch go; until [ -e said ]; do sleep 0.01; done")
+    stream.ungranted = 1000  # less than either pipe could take
+    stream.grant()
+    launcher.wire.wait(lambda: len(stream.data) + len(stream.stderr) == WINDOW + 1000)
+    assert stream.stderr == b"heard\n"
 
 
 def test_streamed_input_arrives_once_and_in_order(launcher):
