@@ -51,10 +51,12 @@ void harvest_drop(struct harvest *harvest)
 
 static void note(struct harvest *harvest, const char *remote, const char *reason)
 {
-    if (json_array_size(harvest->skipped) < SKIPPED_MAX)
-        json_array_append_new(harvest->skipped,
-                              json_pack("{so so}", "path", json_lossy(span_of_text(remote)),
-                                        "reason", json_lossy(span_of_text(reason))));
+    /* The last note always stays, since it is the one that says why the harvest ended. */
+    if (json_array_size(harvest->skipped) == SKIPPED_MAX)
+        json_array_remove(harvest->skipped, SKIPPED_MAX - 1);
+    json_array_append_new(harvest->skipped,
+                          json_pack("{so so}", "path", json_lossy(span_of_text(remote)), "reason",
+                                    json_lossy(span_of_text(reason))));
 }
 
 static RESULT give_up_on(struct harvest *harvest, const char *remote, const char *reason)

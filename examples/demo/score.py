@@ -23,4 +23,6 @@ for result in results:
 if verdicts != EXPECTED:
     sys.exit(f"\nThe verdicts should have been {EXPECTED}.")
 cells = {result["cell_id"] for result in results if result["provider_absent"]}
-print(f"\n{len(results)} answers ran in {len(cells)} different cells, and each cell is proven gone.")
+print(
+    f"\n{len(results)} answers ran in {len(cells)} different cells, and each cell is proven gone."
+)
