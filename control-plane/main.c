@@ -21,6 +21,7 @@ static RESULT prepare_process(void)
 {
     /* Otherwise a database or a socket could be opened as 2, and have messages written to it. */
     for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++) {
+        /* NOLINTNEXTLINE(android-cloexec-open): children are meant to inherit these three */
         if (fcntl(fd, F_GETFD) < 0 && open("/dev/null", O_RDWR) != fd)
             return fail_system("cannot open /dev/null");
     }

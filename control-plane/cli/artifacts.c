@@ -97,21 +97,21 @@ static RESULT download_file(struct download *download, struct call *call, struct
 {
     struct client *client = download->harvest->remote->client;
     struct retry retry = {0};
-    result outcome = OK;
     int cuts = 0;
 
     call->receive = receive;
     call->owner = download;
-    do {
+    for (;;) {
         download->size = 0;
         if (ftruncate(download->fd, 0) != 0)
             return complain_about(problem, download->place->remote, fail_system("cannot write"));
-        outcome = client_attempt(client, call, problem);
+        result outcome = client_attempt(client, call, problem);
         /* This is also how a file that fails part way ends, so it is not retried for long. */
         if (outcome.code == ERR_UNAVAILABLE && call->status == 200 && ++cuts == DOWNLOAD_CUTS_MAX)
             return complain(problem, ERR_TOO_LARGE, "the download was cut off each time");
-    } while (client_should_retry(client, &retry, outcome));
-    return outcome;
+        if (!client_should_retry(client, &retry, outcome))
+            return outcome;
+    }
 }
 
 /* The file gets its name only once it is whole. Renaming replaces a symlink, and never follows it.

@@ -302,12 +302,12 @@ bool client_should_retry(const struct client *client, struct retry *retry, resul
 result client_call(struct client *client, struct call *call, struct problem *problem)
 {
     struct retry retry = {0};
-    result outcome = OK;
 
-    do
-        outcome = client_attempt(client, call, problem);
-    while (client_should_retry(client, &retry, outcome));
-    return outcome;
+    for (;;) {
+        result outcome = client_attempt(client, call, problem);
+        if (!client_should_retry(client, &retry, outcome))
+            return outcome;
+    }
 }
 
 char *client_escape(const char *text)

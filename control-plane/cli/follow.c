@@ -119,14 +119,13 @@ result execution_follow(struct execution *execution, struct problem *problem)
     char *path = remote_path(execution->remote, "/commands/%s/output", execution->id);
     SCOPED(call_drop) struct call call = remote_call(execution->remote, "GET", path);
     struct retry retry = {0};
-    result outcome = OK;
 
     call.receive = receive;
     call.owner = &follower;
     call.may_idle = true;
-    do {
+    for (;;) {
         int64_t started = clock_boot();
-        outcome = client_attempt(client, &call, problem);
+        result outcome = client_attempt(client, &call, problem);
         buffer_drop(&follower.line);
         if (execution->result != NULL)
             return check_nothing_lost(&follower, problem);
@@ -135,6 +134,7 @@ result execution_follow(struct execution *execution, struct problem *problem)
         /* After a connection that worked, each outage has the whole of the patience again. */
         if (call.status == 200 && clock_boot() - started > SECONDS(1))
             retry = (struct retry){0};
-    } while (client_should_retry(client, &retry, outcome));
-    return outcome;
+        if (!client_should_retry(client, &retry, outcome))
+            return outcome;
+    }
 }

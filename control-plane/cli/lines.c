@@ -66,7 +66,8 @@ static RESULT convert_to_utf8(struct buffer *text, const char *encoding)
 result lines_load(struct lines *lines, const char *path, struct problem *problem)
 {
     bool is_stdin = text_equal(path, "-");
-    SCOPED(fd_drop) int fd = is_stdin ? dup(STDIN_FILENO) : open(path, O_RDONLY | O_CLOEXEC);
+    SCOPED(fd_drop)
+    int fd = is_stdin ? fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0) : open(path, O_RDONLY | O_CLOEXEC);
 
     *lines = (struct lines){.name = is_stdin ? "stdin" : path};
     if (fd < 0)
