@@ -5,6 +5,7 @@
 #include <yaml.h>
 
 #include "control-plane/common/formats.h"
+#include "control-plane/common/yaml_explain.h"
 #include "shared/file.h"
 
 #define MERGE_KEY "<<"
@@ -285,25 +286,9 @@ static RESULT add_event(struct builder *builder, const yaml_event_t *event)
     return OK;
 }
 
-/* libyaml's own texts are fixed, and quote nothing. */
 static RESULT refuse_syntax(struct builder *builder, const yaml_parser_t *parser, struct span text)
 {
-    SCOPED(text_drop) char *cause = NULL;
-
-    REQUIRE(parser->error != YAML_MEMORY_ERROR);
-    builder->line = parser->problem_mark.line + 1;
-    if (parser->error == YAML_READER_ERROR) {
-        for (size_t i = 0; i < size_min(parser->problem_offset, text.size); i++)
-            builder->line += text.data[i] == '\n';
-        cause = text_format("%s; save the file as plain UTF-8 text", parser->problem);
-    } else if (parser->buffer.pointer != NULL && parser->buffer.pointer[0] == '\t') {
-        cause = text_clone("not valid YAML: indent with spaces, not tabs");
-    } else if (parser->context != NULL) {
-        cause = text_format("not valid YAML: %s (%s, from line %zu)", parser->problem,
-                            parser->context, parser->context_mark.line + 1);
-    } else {
-        cause = text_format("not valid YAML: %s", parser->problem);
-    }
+    SCOPED(text_drop) char *cause = yaml_explain(parser, text, &builder->line);
     return refuse(builder, cause);
 }
 

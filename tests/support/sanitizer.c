@@ -42,8 +42,15 @@ const char *__ubsan_default_options(void);
 
 void __sanitizer_on_print(const char *text)
 {
+    /*
+     * A cell's PID 1 cannot see the board. The provider logs the last words of a cell that dies,
+     * so make those the summary, which the tests look for in the control plane's log.
+     */
+    if (board == NULL && getpid() == 1 && strstr(text, "SUMMARY: ") != NULL)
+        _exit(1);
     if (board == NULL)
         return;
+
     size_t size = strlen(text);
     unsigned long long start = atomic_fetch_add(&board->used, size);
     if (start < capacity && size <= capacity - start)

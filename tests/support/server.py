@@ -102,6 +102,9 @@ class Server:
             if self.process is None or self.process.poll() is not None:
                 self.start()
             assert self.stop(signal.SIGINT) == 0, self.log_path.read_text()[-4000:]
+            # A sanitized launcher's report arrives here, as the last words of its cell.
+            lines = self.log_path.read_text().splitlines()
+            assert not [line for line in lines if "Sanitizer: " in line]
         finally:
             self.process.kill()
             self.process.wait()

@@ -1,0 +1,59 @@
+#include "control-plane/common/yaml_explain.h"
+
+#include <string.h>
+
+static struct span take_line(struct span *text)
+{
+    size_t length = 0;
+    while (length < text->size && text->data[length] != '\n')
+        length++;
+    return span_take(text, length + 1);
+}
+
+static bool starts_with(struct span line, const char *prefix)
+{
+    return span_contains(span_take(&line, strlen(prefix)), span_of_text(prefix));
+}
+
+/* What comes along when text is pasted from a page, a chat or another language. */
+static const char *slip_in(struct span line)
+{
+    while (starts_with(line, " "))
+        span_take(&line, 1);
+    if (starts_with(line, "```"))
+        return "remove the Markdown fence";
+    if (starts_with(line, "//") || starts_with(line, "/*"))
+        return "a comment starts with #";
+    if (span_contains(line, span_of_text("\xc2\xa0")))
+        return "replace the no-break space with a plain one";
+    return NULL;
+}
+
+char *yaml_explain(const yaml_parser_t *parser, struct span text, size_t *line)
+{
+    REQUIRE(parser->error != YAML_MEMORY_ERROR);
+    *line = parser->problem_mark.line + 1;
+
+    if (parser->error == YAML_READER_ERROR) {
+        for (size_t i = 0; i < size_min(parser->problem_offset, text.size); i++)
+            *line += text.data[i] == '\n';
+        return text_format("%s; save the file as plain UTF-8 text", parser->problem);
+    }
+    if (parser->error == YAML_SCANNER_ERROR && parser->buffer.pointer[0] == '\t')
+        return text_clone("not valid YAML: indent with spaces, not tabs");
+
+    /* Such a slip often passes for text, and the parser stumbles only on the next line. */
+    for (size_t number = 1; number <= *line; number++) {
+        const char *slip = slip_in(take_line(&text));
+        if (slip != NULL && number + 1 >= *line) {
+            *line = number;
+            return text_format("not valid YAML: %s", slip);
+        }
+    }
+
+    /* libyaml's own texts are fixed. */
+    if (parser->context == NULL)
+        return text_format("not valid YAML: %s", parser->problem);
+    return text_format("not valid YAML: %s (%s, from line %zu)", parser->problem, parser->context,
+                       parser->context_mark.line + 1);
+}
