@@ -1,5 +1,5 @@
 CONTROL_PLANE := $(filter-out control-plane/main.c,$(shell find control-plane -name '*.c' | sort))
-CONTROL_PLANE_LIBS := -lmicrohttpd -lsqlite3 -lcurl -lyaml -levent_core -levent_openssl \
+CONTROL_PLANE_LIBS := -lmicrohttpd -lsqlite3 -lcurl -lyaml -levent_core \
                       -lssl -lcrypto -ljansson
 
 # An archive, so that the tests and the simulation link only the parts that they use.

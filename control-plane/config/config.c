@@ -122,7 +122,7 @@ static RESULT take_all(const struct source *source, struct config *config)
     take_kubernetes(json_object_get(keys, "kubernetes"), config);
     TRY(take_tenants(entry_member(&root, "tenants"), json_object_get(keys, "tenants"), config));
     TRY(take_pools(entry_member(&root, "pools"), keys, config));
-    return credentials_load(&root, keys, config);
+    return config_load_secrets(&root, keys, config);
 }
 
 result config_load(const char *path, struct config **config, struct problem *problem)

@@ -96,7 +96,7 @@ static RESULT load_token(struct loader *loader, struct entry entry, json_t *path
     return OK;
 }
 
-result credentials_load(const struct entry *root, const json_t *keys, struct config *config)
+result config_load_secrets(const struct entry *root, const json_t *keys, struct config *config)
 {
     SCOPED(json_drop) json_t *holders = json_object();
     struct loader loader = {.config = config, .holders = holders};

@@ -6,4 +6,4 @@
 #include "control-plane/config/schema.h"
 
 /* keys is the whole file, typed. The configuration must already have its tenants. */
-RESULT credentials_load(const struct entry *root, const json_t *keys, struct config *config);
+RESULT config_load_secrets(const struct entry *root, const json_t *keys, struct config *config);

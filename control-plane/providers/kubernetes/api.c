@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "control-plane/providers/kubernetes/alarm.h"
+#include "control-plane/common/alarm.h"
 #include "control-plane/providers/kubernetes/transfers.h"
 
 /* Of one reply, or of what a stream has sent and we have not yet handled. */
@@ -29,8 +29,8 @@ struct api_request {
         REQUEST_RUNNING,
         REQUEST_FINISHED
     } state;
-    struct alarm step;
-    struct alarm expiry;
+    struct alarm *step;
+    struct alarm *expiry;
     int unanswered; /* times it was sent, less the times that it was clearly answered */
     bool broken;
     char error[CURL_ERROR_SIZE];
@@ -74,7 +74,7 @@ static size_t on_bytes(char *bytes, size_t one, size_t size, void *owner)
     }
     buffer_append(&request->received, span_of(bytes, size));
     if (request->call.streamed != NULL)
-        alarm_set(&request->step, 0);
+        alarm_set(request->step, 0);
     return size;
 }
 
@@ -85,7 +85,7 @@ static void on_finished(void *owner, CURLcode code)
     request->broken |= code != CURLE_OK;
     if (request->broken && request->error[0] == '\0')
         TEXT_COPY(request->error, curl_easy_strerror(code));
-    alarm_set(&request->step, 0);
+    alarm_set(request->step, 0);
 }
 
 static RESULT deliver_lines(struct api_request *request)
@@ -147,7 +147,7 @@ static bool wait_out_throttle(struct api_request *request)
     buffer_drop(&request->received);
     request->unanswered--;
     request->state = REQUEST_WAITING;
-    alarm_set(&request->step, delay);
+    alarm_set(request->step, delay);
     return true;
 }
 
@@ -272,10 +272,10 @@ struct api_request *api_send(struct api *api, const struct api_call *call)
         SCOPED(text_drop) char *why = text_format("the API token: %s", result_text(outcome));
         break_off(request, why);
     }
-    alarm_init(&request->step, api->base, on_step, request);
-    alarm_init(&request->expiry, api->base, on_expiry, request);
-    alarm_set(&request->step, 0);
-    alarm_set(&request->expiry, call->timeout);
+    request->step = alarm_new(api->base, on_step, request);
+    request->expiry = alarm_new(api->base, on_expiry, request);
+    alarm_set(request->step, 0);
+    alarm_set(request->expiry, call->timeout);
     return request;
 }
 
@@ -295,7 +295,7 @@ void api_cancel(struct api_request **request)
     free(old);
 }
 
-result api_open(struct event_base *base, struct credentials *credentials, struct api **api)
+result kube_api_open(struct event_base *base, struct credentials *credentials, struct api **api)
 {
     struct transfers *transfers = NULL;
     TRY(transfers_open(base, on_finished, &transfers));
@@ -305,7 +305,7 @@ result api_open(struct event_base *base, struct credentials *credentials, struct
     return OK;
 }
 
-void api_drop(struct api **api)
+void kube_api_drop(struct api **api)
 {
     if (*api == NULL)
         return;

@@ -40,10 +40,10 @@ struct api_call {
 };
 
 /* Takes over the credentials, leaving them empty. */
-RESULT api_open(struct event_base *base, struct credentials *credentials, struct api **api);
+RESULT kube_api_open(struct event_base *base, struct credentials *credentials, struct api **api);
 
 /* Every request must have ended or been cancelled. */
-void api_drop(struct api **api);
+void kube_api_drop(struct api **api);
 
 struct api_request *api_send(struct api *api, const struct api_call *call);
 

@@ -4,6 +4,7 @@
 
 #include "control-plane/providers/kubernetes/object.h"
 #include "control-plane/providers/kubernetes/readback.h"
+#include "control-plane/providers/kubernetes/retry.h"
 #include "control-plane/providers/kubernetes/status.h"
 
 #define REQUEST_TIMEOUT SECONDS(15)
@@ -37,8 +38,8 @@ struct kube_cell *kube_cell_obtain(struct cluster *cluster, const char *id, json
     TEXT_COPY(cell->id, id);
     cell->cluster = cluster;
     cell->shape = json_incref(shape);
-    alarm_init(&cell->wake, cluster->base, on_wake, cell);
-    alarm_init(&cell->scheduling_deadline, cluster->base, on_scheduling_deadline, cell);
+    cell->wake = alarm_new(cluster->base, on_wake, cell);
+    cell->scheduling_deadline = alarm_new(cluster->base, on_scheduling_deadline, cell);
     index_add(&cluster->cells_by_id, cell);
     LIST_INSERT_HEAD(&cluster->cells, cell, entry);
     return cell;
@@ -60,12 +61,12 @@ void kube_cell_free(struct kube_cell *cell)
 
 void kube_cell_wake(struct kube_cell *cell)
 {
-    alarm_set(&cell->wake, 0);
+    alarm_set(cell->wake, 0);
 }
 
 void kube_cell_retry(struct kube_cell *cell)
 {
-    alarm_set(&cell->wake, retry_delay(cell->failures++));
+    alarm_set(cell->wake, retry_delay(cell->failures++));
 }
 
 void kube_cell_report(struct kube_cell *cell, struct finding finding)

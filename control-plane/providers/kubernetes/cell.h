@@ -9,8 +9,8 @@
 
 #include <sys/queue.h>
 
+#include "control-plane/common/alarm.h"
 #include "control-plane/common/index.h"
-#include "control-plane/providers/kubernetes/alarm.h"
 #include "control-plane/providers/kubernetes/feed.h"
 #include "control-plane/providers/kubernetes/finding.h"
 #include "control-plane/providers/kubernetes/pod.h"
@@ -51,7 +51,7 @@ struct kube_cell {
     json_t *shape; /* NULL if it is only being discarded */
     enum goal goal;
 
-    struct alarm wake;
+    struct alarm *wake;
     struct api_request *request;
     unsigned failures;
     LIST_HEAD(, inquiry) inquiries;
@@ -72,7 +72,7 @@ struct kube_cell {
     bool pod_unlisted;
     bool class_unlisted;
     struct finding unschedulable;
-    struct alarm scheduling_deadline;
+    struct alarm *scheduling_deadline;
 
     /* Stopping. */
     struct stop_order order;

@@ -2,8 +2,9 @@
 
 #include <stdlib.h>
 
-#include "control-plane/providers/kubernetes/alarm.h"
+#include "control-plane/common/alarm.h"
 #include "control-plane/providers/kubernetes/object.h"
+#include "control-plane/providers/kubernetes/retry.h"
 #include "shared/log.h"
 
 #define PAGE_SIZE 100
@@ -24,7 +25,7 @@ struct feed {
     void *owner;
 
     struct api_request *request;
-    struct alarm relist;
+    struct alarm *relist;
     char *version;       /* the resourceVersion that the next watch goes on from */
     int64_t watch_began; /* boot clock */
     bool in_step;        /* a list is complete, and no watch has broken since */
@@ -39,7 +40,7 @@ static void give_up(struct feed *feed, const char *why)
     if (feed->failures == 0)
         LOG(LOG_WARN, "kubernetes_watch_lost", log_text("path", feed->path), log_text("why", why));
     feed->in_step = false;
-    alarm_set(&feed->relist, retry_delay(feed->failures++));
+    alarm_set(feed->relist, retry_delay(feed->failures++));
 }
 
 static bool note_version(struct feed *feed, const json_t *object)
@@ -160,7 +161,7 @@ struct feed *feed_start(struct event_base *base, struct api *api, const char *pa
 {
     struct feed *feed = allocate(sizeof(*feed));
     *feed = (struct feed){.api = api, .path = text_clone(path), .events = events, .owner = owner};
-    alarm_init(&feed->relist, base, on_relist, feed);
+    feed->relist = alarm_new(base, on_relist, feed);
     feed_relist(feed);
     return feed;
 }
@@ -179,7 +180,7 @@ void feed_drop(struct feed **feed)
 
 void feed_relist(struct feed *feed)
 {
-    alarm_set(&feed->relist, 0);
+    alarm_set(feed->relist, 0);
 }
 
 bool feed_is_healthy(const struct feed *feed)

@@ -69,7 +69,7 @@ static void start(struct provider *provider, const char *cell_id)
     /* Late, so that an autoscaler has time, yet before the timeout that would hide the cause. */
     int64_t timeout =
         SECONDS(json_integer_value(json_object_get(cell->shape, "provision_timeout_seconds")));
-    alarm_set(&cell->scheduling_deadline, timeout - timeout / 5);
+    alarm_set(cell->scheduling_deadline, timeout - timeout / 5);
     verify_and_watch(cell);
 }
 
@@ -171,7 +171,7 @@ static void close_provider(struct provider *provider)
         kube_cell_free(LIST_FIRST(&cluster->cells));
     feed_drop(&cluster->pods);
     feed_drop(&cluster->runtime_classes);
-    api_drop(&cluster->api);
+    kube_api_drop(&cluster->api);
     text_drop(&cluster->pods_path);
     free(cluster);
 }
@@ -198,7 +198,7 @@ result kubernetes_provider_open(const struct provider_context *context, struct p
     SCOPED(credentials_drop) struct credentials credentials = {0};
     struct api *api = NULL;
     TRY(credentials_load(config, &credentials, problem));
-    TRY(complain_about(problem, "kubernetes", api_open(context->base, &credentials, &api)));
+    TRY(complain_about(problem, "kubernetes", kube_api_open(context->base, &credentials, &api)));
 
     SCOPED(text_drop) char *namespace_name = api_escape(config->namespace_name);
     struct cluster *cluster = allocate(sizeof(*cluster));

@@ -21,7 +21,7 @@ static void await_proof(struct kube_cell *cell)
     if (cell->evidence != NULL)
         kube_cell_wake(cell);
     else
-        alarm_set(&cell->wake,
+        alarm_set(cell->wake,
                   feed_is_healthy(cell->cluster->pods) ? POLL_INTERVAL_WITH_FEED : POLL_INTERVAL);
 }
 

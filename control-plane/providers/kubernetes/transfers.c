@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-#include "control-plane/providers/kubernetes/alarm.h"
+#include "control-plane/common/alarm.h"
 
 /* Further transfers wait their turn. */
 #define CONNECTIONS_MAX 32L
@@ -10,7 +10,7 @@
 struct transfers {
     struct event_base *base;
     CURLM *multi;
-    struct alarm alarm;
+    struct alarm *alarm;
     void (*finished)(void *owner, CURLcode code);
 };
 
@@ -63,9 +63,9 @@ static int set_timer(CURLM *multi, long delay, void *owner)
     (void)multi;
     struct transfers *transfers = owner;
     if (delay < 0)
-        alarm_clear(&transfers->alarm);
+        alarm_cancel(transfers->alarm);
     else
-        alarm_set(&transfers->alarm, delay);
+        alarm_set(transfers->alarm, delay);
     return 0;
 }
 
@@ -79,7 +79,7 @@ result transfers_open(struct event_base *base, void (*finished)(void *owner, CUR
 
     struct transfers *opened = allocate(sizeof(*opened));
     *opened = (struct transfers){.base = base, .multi = multi, .finished = finished};
-    alarm_init(&opened->alarm, base, on_alarm, opened);
+    opened->alarm = alarm_new(base, on_alarm, opened);
     curl_multi_setopt(multi, CURLMOPT_SOCKETFUNCTION, watch_socket);
     curl_multi_setopt(multi, CURLMOPT_SOCKETDATA, opened);
     curl_multi_setopt(multi, CURLMOPT_TIMERFUNCTION, set_timer);

@@ -1,0 +1,146 @@
+/* Runs libmicrohttpd on the event loop, and passes news on to the requests that wait for it. */
+#include "control-plane/api/api.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <sys/epoll.h>
+
+#include "control-plane/api/http.h"
+
+#define CONNECTIONS_MAX 8192U
+#define CONNECTION_MEMORY (64 * KIB) /* bounds a request's head, and is the upload's buffer */
+#define HANGUPS_PER_TURN 64
+
+static void run_daemon(void *context)
+{
+    struct api *api = context;
+    MHD_UNSIGNED_LONG_LONG delay = 0;
+
+    MHD_run(api->daemon);
+    if (MHD_get_timeout(api->daemon, &delay) == MHD_YES)
+        alarm_set(api->daemon_alarm, (int64_t)delay);
+    api->context.needs_turn(api->context.owner);
+}
+
+static void on_daemon_ready(evutil_socket_t fd, short what, void *api)
+{
+    (void)fd;
+    (void)what;
+    run_daemon(api);
+}
+
+/* libmicrohttpd does not look at a suspended connection, so it would miss its caller leaving. */
+static void on_hangups(evutil_socket_t fd, short what, void *context)
+{
+    struct epoll_event hangups[HANGUPS_PER_TURN];
+    (void)what;
+    (void)context;
+
+    int count = epoll_wait(fd, hangups, HANGUPS_PER_TURN, 0);
+    for (int i = 0; i < count; i++)
+        request_abandon(hangups[i].data.ptr);
+}
+
+/* The only sight of the path before it is decoded, where %00 would end it and %2F split it. */
+static void *on_request_line(void *api, const char *uri, struct MHD_Connection *connection)
+{
+    struct request *request = request_new(api, connection);
+    request->has_odd_path = uri == NULL || uri[strcspn(uri, "%?")] == '%';
+    return request;
+}
+
+static void on_request_done(void *api, struct MHD_Connection *connection, void **request,
+                            enum MHD_RequestTerminationCode code)
+{
+    (void)api;
+    (void)code;
+    if (*request != NULL)
+        request_free(*request);
+    *request = NULL;
+    connection_expect_input(connection, true);
+}
+
+static struct event *watch(struct api *api, int fd, event_callback_fn handler)
+{
+    struct event *event = event_new(api->context.base, fd, EV_READ | EV_PERSIST, handler, api);
+    REQUIRE(event != NULL);
+    event_add(event, NULL);
+    return event;
+}
+
+static struct MHD_Daemon *start_daemon(struct api *api, int listen_fd)
+{
+    /* clang-format off */
+    return MHD_start_daemon(MHD_USE_EPOLL | MHD_ALLOW_SUSPEND_RESUME, 0, NULL, NULL, intake, api,
+        MHD_OPTION_LISTEN_SOCKET, listen_fd,
+        MHD_OPTION_CONNECTION_LIMIT, CONNECTIONS_MAX,
+        MHD_OPTION_CONNECTION_MEMORY_LIMIT, CONNECTION_MEMORY,
+        MHD_OPTION_URI_LOG_CALLBACK, on_request_line, api,
+        MHD_OPTION_NOTIFY_COMPLETED, on_request_done, api,
+        MHD_OPTION_NOTIFY_CONNECTION, connection_notify, api,
+        MHD_OPTION_END);
+    /* clang-format on */
+}
+
+result api_open(const struct api_context *context, int listen_fd, struct api **opened)
+{
+    SCOPED(api_drop) struct api *api = allocate(sizeof(*api));
+
+    api->context = *context;
+    api->daemon_alarm = alarm_new(context->base, run_daemon, api);
+    api->hangup_fd = epoll_create1(EPOLL_CLOEXEC);
+    api->daemon = start_daemon(api, listen_fd);
+    if (api->hangup_fd < 0 || api->daemon == NULL)
+        return fail_system("cannot start the HTTP server");
+
+    int daemon_fd = MHD_get_daemon_info(api->daemon, MHD_DAEMON_INFO_EPOLL_FD)->epoll_fd;
+    api->daemon_event = watch(api, daemon_fd, on_daemon_ready);
+    api->hangup_event = watch(api, api->hangup_fd, on_hangups);
+    *opened = api;
+    api = NULL;
+    return OK;
+}
+
+void api_drop(struct api **dropped)
+{
+    struct api *api = *dropped;
+    struct request *request = NULL;
+
+    if (api == NULL)
+        return;
+    /* libmicrohttpd aborts if it is stopped with a connection suspended. */
+    LIST_FOREACH (request, &api->requests, in_all)
+        request_abandon(request);
+    if (api->daemon_event != NULL) {
+        event_free(api->daemon_event);
+        event_free(api->hangup_event);
+    }
+    if (api->daemon != NULL)
+        MHD_stop_daemon(api->daemon);
+    alarm_drop(&api->daemon_alarm);
+    fd_drop(&api->hangup_fd);
+    free(api);
+    *dropped = NULL;
+}
+
+void api_cell_changed(struct api *api, const struct cell *cell)
+{
+    struct request *request = NULL;
+
+    LIST_FOREACH (request, &api->requests, in_all) {
+        if (request->job != NULL && request->job->cell_changed != NULL &&
+            text_equal(request->cell_id, cell->identity.cell_id))
+            request->job->cell_changed(request, cell);
+    }
+}
+
+void api_link_bound(struct api *api, const char *cell_id)
+{
+    struct request *request = NULL;
+
+    LIST_FOREACH (request, &api->requests, in_all) {
+        if (request->job != NULL && request->job->link_bound != NULL &&
+            text_equal(request->cell_id, cell_id))
+            request->job->link_bound(request);
+    }
+}

@@ -1,0 +1,26 @@
+/* The HTTP API of docs/api.md. */
+#pragma once
+
+#include "control-plane/link/links.h"
+#include "control-plane/pool/fleet.h"
+
+struct api;
+
+struct api_context {
+    struct event_base *base;
+    struct store *store;
+    struct fleet *fleet;
+    struct links *links;
+    void *owner;
+    /* Requests have run, and may have written: call fleet_turn soon. */
+    void (*needs_turn)(void *owner);
+};
+
+/* Takes the listening socket. */
+RESULT api_open(const struct api_context *context, int listen_fd, struct api **api);
+void api_drop(struct api **api);
+
+/* For the fleet's and the links' hooks of the same names. */
+void api_committed(struct api *api, result outcome);
+void api_cell_changed(struct api *api, const struct cell *cell);
+void api_link_bound(struct api *api, const char *cell_id);

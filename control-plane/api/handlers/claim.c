@@ -1,0 +1,82 @@
+/* POST /sterile-cells/claim */
+#include "control-plane/api/routes.h"
+#include "control-plane/api/views.h"
+#include "control-plane/pool/claims.h"
+
+#define KEEPALIVE_SECONDS_MAX 86400
+
+struct claim_job {
+    struct claim claim;
+    struct request *request;
+};
+
+static json_t *view_grant(struct fleet *fleet, const struct cell *cell)
+{
+    if (cell == NULL)
+        return json_pack("{sn sn sn}", "lease", "lease_attestation", "lease_seconds");
+
+    SCOPED(secret_drop) struct secret *attestation = keyring_attest(fleet_keyring(fleet), cell);
+    const struct member members[] = {
+        {"lease", view_lease(fleet, cell)},
+        {"lease_attestation", secret_json(attestation)},
+        {"lease_seconds", json_integer((cell->lease.expires_at - cell->timeline.leased_at) / 1000)},
+    };
+    return object_of(members, COUNT(members));
+}
+
+static void on_answered(struct claim *claim, result outcome, const struct cell *cell)
+{
+    struct request *request = ((struct claim_job *)claim)->request;
+
+    if (failed(outcome))
+        reply_failure(request, outcome);
+    else
+        reply(request, 200, view_grant(request->context->fleet, cell));
+}
+
+static bool is_connected(struct claim *claim)
+{
+    return request_is_connected(((struct claim_job *)claim)->request);
+}
+
+static void stop(struct request *request)
+{
+    struct claim_job *job = request->job_state;
+    fleet_claim_withdraw(request->context->fleet, &job->claim);
+}
+
+static RESULT read_claim(struct request *request, struct claim *claim)
+{
+    struct fields in = request_body(request);
+    json_t *signature = NULL;
+
+    field_uuid(&in, "claim_id", OPTIONAL, claim->claim_id);
+    if (!field_is_given(&in, "pool"))
+        signature = read_release(&in, &claim->release);
+    else if (field_is_given(&in, "release"))
+        field_reject(&in, "pool", "cannot be given together with release");
+    TEXT_COPY(claim->pool, field_identifier(&in, "pool", OPTIONAL));
+    read_binding(&in, &claim->binding);
+    claim->lease_seconds = field_integer(&in, "lease_seconds", 0, INT64_MAX, LEASE_SECONDS_ABSENT);
+    claim->keepalive_seconds = field_integer(&in, "keepalive_seconds", 1, KEEPALIVE_SECONDS_MAX, 0);
+    claim->wait_ms = field_duration(&in, "wait_seconds", WAIT_SECONDS_MAX, 0);
+    TRY(request_check(request));
+
+    if (signature == NULL)
+        return OK;
+    return verify_release(request->context->fleet, &claim->release, signature, claim->key_id);
+}
+
+result handle_claim(struct request *request)
+{
+    static const struct job waiting = {.stop = stop};
+    struct claim_job *job = request_start_job(request, &waiting, sizeof(*job));
+
+    job->request = request;
+    job->claim.is_connected = is_connected;
+    job->claim.answered = on_answered;
+    TEXT_COPY(job->claim.tenant, request->caller.tenant);
+    TRY(read_claim(request, &job->claim));
+    fleet_claim(request->context->fleet, &job->claim);
+    return OK;
+}

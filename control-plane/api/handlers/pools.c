@@ -1,0 +1,75 @@
+/* The health probes, and the state of the pools. */
+#include "control-plane/api/routes.h"
+#include "control-plane/api/views.h"
+
+result handle_health(struct request *request)
+{
+    reply(request, 200, json_pack("{ss}", "version", AMPOULE_VERSION));
+    return OK;
+}
+
+result handle_readiness(struct request *request)
+{
+    if (!fleet_can_serve(request->context->fleet))
+        return fail(ERR_UNAVAILABLE, "the store cannot be written, or we are shutting down");
+    return handle_health(request);
+}
+
+static json_t *view_counts(const struct counts *counts)
+{
+    const struct member members[] = {
+        {"provisioning", json_integer(counts->provisioning)},
+        {"ready", json_integer(counts->ready)},
+        {"leased", json_integer(counts->leased)},
+        {"stopping", json_integer(counts->stopping)},
+        {"cleanup_pending", json_integer(counts->cleanup_pending)},
+    };
+    return object_of(members, COUNT(members));
+}
+
+static json_t *view_failure(const struct pool_status *status)
+{
+    if (status->failure[0] == '\0')
+        return json_null();
+    return json_pack("{ss so}", "reason", status->failure, "detail",
+                     json_text_or_null(status->failure_detail));
+}
+
+static json_t *view_pool(struct fleet *fleet, const struct pool_config *pool,
+                         const struct pool_status *status)
+{
+    const struct member members[] = {
+        {"name", json_string(pool->name)},
+        {"tenant", json_string(pool->tenant)},
+        {"provider", json_string(provider_kind_name(pool->provider))},
+        {"release", view_release(keyring_current(fleet_keyring(fleet)), &pool->release)},
+        {"target", json_integer(pool->target)},
+        {"warm", json_integer(pool->warm)},
+        {"ready_floor", json_integer(pool->ready_floor)},
+        {"max_lease_seconds", json_integer(pool->max_lease_seconds)},
+        {"counts", view_counts(&status->counts)},
+        {"waiting", json_integer(status->waiting_claims)},
+        {"last_failure", view_failure(status)},
+        {"limits", fleet_pool_limits(fleet, pool)},
+    };
+    return object_of(members, COUNT(members));
+}
+
+result handle_pools(struct request *request)
+{
+    struct fleet *fleet = request->context->fleet;
+    const struct config *config = fleet_config(fleet);
+    SCOPED(json_drop) json_t *pools = json_array();
+
+    for (size_t i = 0; i < config->pool_count; i++) {
+        const struct pool_config *pool = &config->pools[i];
+        if (request->caller.role != ROLE_OPERATOR &&
+            !text_equal(pool->tenant, request->caller.tenant))
+            continue;
+        struct pool_status status = {0};
+        TRY(fleet_pool_status(fleet, pool, &status));
+        json_array_append_new(pools, view_pool(fleet, pool, &status));
+    }
+    reply(request, 200, json_pack("{sO}", "pools", pools));
+    return OK;
+}

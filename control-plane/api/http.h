@@ -1,0 +1,42 @@
+/* What the files of the HTTP layer share. Handlers need only request.h. */
+#pragma once
+
+#include <microhttpd.h>
+
+#include "control-plane/api/request.h"
+
+struct api {
+    struct api_context context;
+    struct MHD_Daemon *daemon;
+    struct event *daemon_event;
+    struct alarm *daemon_alarm;
+    int hangup_fd; /* an epoll set of the suspended connections */
+    struct event *hangup_event;
+    LIST_HEAD(, request) requests;
+    LIST_HEAD(, request) held; /* answered, and waiting for the commit */
+};
+
+/* connections.c */
+void connection_notify(void *api, struct MHD_Connection *connection, void **state,
+                       enum MHD_ConnectionNotificationCode code);
+/* While a caller owes us a request, or the rest of one, it has a limited time. */
+void connection_expect_input(struct MHD_Connection *connection, bool is_expected);
+int connection_fd(struct MHD_Connection *connection);
+
+/* request.c */
+struct request *request_new(struct api *api, struct MHD_Connection *connection);
+void request_free(struct request *request);
+void request_stop_job(struct request *request);
+void request_suspend(struct request *request);
+void request_abandon(struct request *request);
+
+/* reply.c: queues the answer if it may go, and suspends the request if not. */
+enum MHD_Result reply_send(struct request *request);
+
+/* intake.c: libmicrohttpd's access handler. */
+enum MHD_Result intake(void *api, struct MHD_Connection *connection, const char *path,
+                       const char *method, const char *version, const char *data, size_t *size,
+                       void **request);
+
+/* auth.c: fills in the caller, or fails with ERR_DENIED if it has none of the roles. */
+RESULT authenticate(struct request *request, unsigned roles);

@@ -1,0 +1,239 @@
+/* Takes a request in. Its framing, route, caller and size are checked before any handler runs. */
+#include <stdlib.h>
+#include <string.h>
+
+#include "control-plane/api/http.h"
+#include "control-plane/api/routes.h"
+
+/* A refused body is read to its end, up to this much, so that its sender gets to read why. */
+#define DISCARD_MAX (16 * MIB)
+
+/* ---- The head ---- */
+
+struct framing {
+    int headers;
+    bool is_unknown;
+};
+
+static enum MHD_Result count_framing(void *context, enum MHD_ValueKind kind, const char *name,
+                                     const char *value)
+{
+    struct framing *framing = context;
+    (void)kind;
+
+    if (strcasecmp(name, "Transfer-Encoding") == 0) {
+        framing->headers++;
+        framing->is_unknown |= value == NULL || strcasecmp(value, "chunked") != 0;
+    } else if (strcasecmp(name, "Content-Length") == 0) {
+        framing->headers++;
+    }
+    return MHD_YES;
+}
+
+/* libmicrohttpd accepts heads that two parsers could cut into different requests. */
+static bool is_well_framed(const struct request *request)
+{
+    struct framing framing = {0};
+    MHD_get_connection_values(request->connection, MHD_HEADER_KIND, count_framing, &framing);
+    return framing.headers <= 1 && !framing.is_unknown;
+}
+
+static size_t declared_length(const struct request *request)
+{
+    const char *length = request_header(request, "Content-Length");
+    return length != NULL ? strtoull(length, NULL, 10) : 0;
+}
+
+static bool takes_json(const struct route *route)
+{
+    return route->body != BODY_NONE && route->body != BODY_RAW;
+}
+
+static bool is_json(const char *content_type)
+{
+    static const char json[] = "application/json";
+
+    return content_type != NULL && strcspn(content_type, "; \t") == strlen(json) &&
+           strncasecmp(content_type, json, strlen(json)) == 0;
+}
+
+/* Keys whose values stay text even when they look like numbers. */
+static bool is_text_key(const char *key)
+{
+    return text_equal(key, "path") || text_equal(key, "mode") || text_equal(key, "tenant") ||
+           text_equal(key, "pool");
+}
+
+static enum MHD_Result add_to_query(void *context, enum MHD_ValueKind kind, const char *key,
+                                    size_t key_size, const char *text, size_t text_size)
+{
+    struct request *request = context;
+    struct span value = text != NULL ? span_of(text, text_size) : span_of_text("");
+    json_t *typed = NULL;
+    (void)kind;
+
+    if (is_text_key(key) || failed(json_read(value, 0, &typed)))
+        typed = json_stringn((const char *)value.data, value.size);
+    bool is_new = strlen(key) == key_size && json_object_get(request->query, key) == NULL;
+    if (json_object_set_new(request->query, key, typed) == 0 && is_new)
+        return MHD_YES;
+    json_drop(&request->query);
+    return MHD_NO;
+}
+
+static RESULT read_query(struct request *request)
+{
+    request->query = json_object();
+    MHD_get_connection_values_n(request->connection, MHD_GET_ARGUMENT_KIND, add_to_query, request);
+    if (request->query == NULL)
+        return fail(ERR_PROTOCOL, "the query repeats a key, or is not valid UTF-8");
+    return OK;
+}
+
+/* Replies and returns false if the outcome is a failure. */
+static bool passes(struct request *request, result outcome)
+{
+    if (failed(outcome))
+        reply_failure(request, outcome);
+    return !failed(outcome);
+}
+
+static bool has_route(struct request *request, const char *method, const char *path)
+{
+    bool path_exists = false;
+
+    if (request->has_odd_path)
+        return passes(request, fail(ERR_PROTOCOL, "the path must not hold a % escape"));
+    request->route = route_find(method, path, &path_exists);
+    if (request->route == NULL && path_exists)
+        reply_error(request, 405, "method_not_allowed", "this route takes another method");
+    else if (request->route == NULL)
+        reply_error(request, 404, "not_found", "no such route");
+    return request->route != NULL;
+}
+
+static bool has_caller(struct request *request)
+{
+    result outcome = authenticate(request, request->route->roles);
+
+    if (outcome.code == ERR_DENIED) {
+        reply_error(request, 401, "unauthorized", outcome.what);
+        return false;
+    }
+    return passes(request, outcome);
+}
+
+static RESULT check_size(const struct route *route, size_t size)
+{
+    return size <= route->body ? OK : fail(ERR_TOO_LARGE, "the JSON is over this route's limit");
+}
+
+static void take_head(struct request *request, const char *method, const char *path)
+{
+    if (!has_route(request, method, path) || !has_caller(request) ||
+        !passes(request, route_read_ids(request->route, path, request)) ||
+        !passes(request, read_query(request)))
+        return;
+    const struct route *route = request->route;
+
+    if (route->body == BODY_RAW) {
+        connection_expect_input(request->connection, false); /* the lease bounds an upload */
+        passes(request, route->handle(request));
+    } else if (takes_json(route) && !is_json(request_header(request, "Content-Type"))) {
+        reply_error(request, 415, "unsupported_media_type",
+                    "Content-Type must be application/json");
+    } else if (takes_json(route)) {
+        passes(request, check_size(route, declared_length(request)));
+    }
+}
+
+/* Answering now, before the body, also closes the connection. */
+static enum MHD_Result begin(struct request *request, const char *method, const char *path,
+                             const char *version)
+{
+    request->has_begun = true;
+    /* Over HTTP/1.0 a download that is cut off would look complete. */
+    if (!is_well_framed(request) || text_equal(version, MHD_HTTP_VERSION_1_0)) {
+        reply_error(request, 400, "invalid_request",
+                    "use HTTP/1.1, with one Content-Length or else chunked encoding");
+        return reply_send(request);
+    }
+    take_head(request, method, path);
+
+    bool skips_body =
+        request_header(request, "Expect") != NULL || declared_length(request) > DISCARD_MAX;
+    if (request->is_answered && !request->is_held && skips_body)
+        return reply_send(request);
+    return MHD_YES;
+}
+
+/* ---- The body ---- */
+
+/* Leaves in *size how much was not taken. */
+static enum MHD_Result take_body(struct request *request, const char *data, size_t *size)
+{
+    struct span bytes = span_of(data, *size);
+
+    if (!request->is_answered && request->route->body == BODY_RAW) {
+        *size -= request->job->upload(request, bytes);
+        if (*size > 0)
+            request_suspend(request);
+        return MHD_YES;
+    }
+    *size = 0;
+    request->received += bytes.size;
+    if (!request->is_answered && takes_json(request->route) &&
+        passes(request, check_size(request->route, request->received)))
+        buffer_append(&request->input, bytes);
+
+    bool is_known = request->caller.role > ROLE_ANYONE;
+    return is_known || request->received <= DISCARD_MAX ? MHD_YES : MHD_NO;
+}
+
+static RESULT parse_body(struct request *request)
+{
+    if (!takes_json(request->route))
+        return OK;
+    result parsed = json_read(buffer_span(&request->input), JSON_DEPTH_MAX, &request->body);
+    buffer_drop(&request->input);
+    return failed(parsed) ? fail(ERR_PROTOCOL, parsed.what) : OK;
+}
+
+static void dispatch(struct request *request)
+{
+    const struct route *route = request->route;
+
+    if (route->body == BODY_RAW) {
+        request->job->upload_ended(request);
+        return;
+    }
+    /* A token that was replaced while the body came in is no longer good. */
+    if (takes_json(route) && !has_caller(request))
+        return;
+    if (passes(request, parse_body(request)))
+        passes(request, route->handle(request));
+    json_drop(&request->body); /* it may be large, and the answer far off */
+}
+
+enum MHD_Result intake(void *api, struct MHD_Connection *connection, const char *path,
+                       const char *method, const char *version, const char *data, size_t *size,
+                       void **state)
+{
+    struct request *request = *state;
+    (void)api;
+
+    if (request == NULL || request->is_gone)
+        return MHD_NO;
+    if (!request->has_begun)
+        return begin(request, method, path, version);
+    if (*size > 0)
+        return take_body(request, data, size);
+
+    if (!request->has_whole_body) {
+        request->has_whole_body = true;
+        connection_expect_input(connection, false);
+        if (!request->is_answered)
+            dispatch(request);
+    }
+    return reply_send(request);
+}

@@ -1,0 +1,124 @@
+#include "control-plane/api/routes.h"
+
+#include <string.h>
+
+#define LEASE "/sterile-cell-leases/{lease}"
+#define WORKER "/workers/{worker}"
+
+/* clang-format off */
+static const struct route routes[] = {
+    {"GET",  "/healthz",                       ROLE_ANYONE, BODY_NONE, handle_health},
+    {"GET",  "/readyz",                        ROLE_ANYONE, BODY_NONE, handle_readiness},
+    {"GET",  "/pools",         ROLE_TENANT | ROLE_OPERATOR, BODY_NONE, handle_pools},
+
+    {"POST", "/sterile-cells/claim",           ROLE_TENANT, MIB,       handle_claim},
+    {"POST", LEASE "/validate",  ROLE_TENANT | ROLE_WORKER, MIB,       handle_validate},
+    {"POST", LEASE "/release",                 ROLE_TENANT, MIB,       handle_release},
+    {"POST", LEASE "/keepalive",               ROLE_TENANT, BODY_NONE, handle_keepalive},
+    {"GET",  LEASE,                            ROLE_TENANT, BODY_NONE, handle_status},
+
+    {"POST", LEASE "/activate",                ROLE_TENANT, MIB,       handle_activate},
+    {"GET",  LEASE "/result",                  ROLE_TENANT, BODY_NONE, handle_result},
+    {"POST", LEASE "/commands",                ROLE_TENANT, 4 * MIB,   handle_run},
+    {"GET",  LEASE "/commands/{command}",        ROLE_TENANT, BODY_NONE, handle_collect},
+    {"GET",  LEASE "/commands/{command}/output", ROLE_TENANT, BODY_NONE, handle_follow},
+    {"PUT",  LEASE "/commands/{command}/stdin",  ROLE_TENANT, BODY_RAW,  handle_stdin},
+    {"POST", LEASE "/commands/{command}/signal", ROLE_TENANT, MIB,       handle_signal},
+    {"GET",  LEASE "/files",                   ROLE_TENANT, BODY_NONE, handle_download},
+    {"PUT",  LEASE "/files",                   ROLE_TENANT, BODY_RAW,  handle_upload},
+    {"GET",  LEASE "/directory",               ROLE_TENANT, BODY_NONE, handle_directory},
+
+    {"POST", "/workers/register",                    ROLE_TENANT, MIB,       handle_register},
+    {"POST", WORKER "/heartbeat",                    ROLE_WORKER, MIB,       handle_heartbeat},
+    {"POST", WORKER "/sterile-cells/prepare",        ROLE_WORKER, MIB,       handle_prepare},
+    {"GET",  WORKER "/sterile-cells/{cell}",         ROLE_WORKER, BODY_NONE, handle_lookup},
+    {"POST", WORKER "/sterile-cells/{cell}/retire",  ROLE_WORKER, MIB,       handle_retire},
+    {"POST", WORKER "/sterile-cells/{cell}/release", ROLE_WORKER, MIB,       handle_worker_release},
+    {"POST", WORKER "/sterile-cells/{cell}/destroy", ROLE_WORKER, MIB,       handle_destroy},
+
+    {"GET",  "/operator/cells",                  ROLE_OPERATOR, BODY_NONE, handle_list_cells},
+    {"GET",  "/operator/cells/{cell}",           ROLE_OPERATOR, BODY_NONE, handle_show_cell},
+    {"POST", "/operator/cells/{cell}/write-off", ROLE_OPERATOR, MIB,       handle_write_off},
+};
+/* clang-format on */
+
+/* One byte more than any id, so that a longer segment cannot pass for one once it is cut. */
+struct segment {
+    char text[IDENTIFIER_SIZE + 1];
+};
+
+/* Takes "/segment" off the front of the path. */
+static bool next_segment(const char **path, struct segment *segment)
+{
+    if (**path != '/')
+        return false;
+    size_t length = strcspn(*path + 1, "/");
+    text_copy(segment->text, size_min(length + 1, sizeof(segment->text)), *path + 1);
+    *path += length + 1;
+    return true;
+}
+
+static const char *without_version(const char *path)
+{
+    return text_starts_with(path, "/v1/") ? path + strlen("/v1") : path;
+}
+
+static bool matches(const char *pattern, const char *path)
+{
+    struct segment wanted;
+    struct segment given;
+
+    while (next_segment(&pattern, &wanted)) {
+        if (!next_segment(&path, &given) || given.text[0] == '\0')
+            return false;
+        if (wanted.text[0] != '{' && !text_equal(wanted.text, given.text))
+            return false;
+    }
+    return *path == '\0';
+}
+
+const struct route *route_find(const char *method, const char *path, bool *path_exists)
+{
+    *path_exists = false;
+    for (size_t i = 0; i < COUNT(routes); i++) {
+        if (!matches(routes[i].path, without_version(path)))
+            continue;
+        if (text_equal(routes[i].method, method))
+            return &routes[i];
+        *path_exists = true;
+    }
+    return NULL;
+}
+
+bool is_command_id(const char *text)
+{
+    return is_identifier(text) && strchr(text, '/') == NULL;
+}
+
+static RESULT read_id(const char *name, const char *text, struct request *request)
+{
+    if (text_equal(name, "{lease}") && !uuid_parse(text, request->lease_id))
+        return fail(ERR_PROTOCOL, "the lease id in the path is not a UUID");
+    if (text_equal(name, "{worker}") && !uuid_parse(text, request->worker_id))
+        return fail(ERR_PROTOCOL, "the worker id in the path is not a UUID");
+    if (text_equal(name, "{cell}") && !uuid_parse(text, request->cell_id))
+        return fail(ERR_PROTOCOL, "the cell id in the path is not a UUID");
+    if (text_equal(name, "{command}")) {
+        if (!is_command_id(text))
+            return fail(ERR_PROTOCOL, "the command id in the path is not an identifier");
+        TEXT_COPY(request->command_id, text);
+    }
+    return OK;
+}
+
+result route_read_ids(const struct route *route, const char *path, struct request *request)
+{
+    const char *pattern = route->path;
+    struct segment name;
+    struct segment given;
+
+    path = without_version(path);
+    while (next_segment(&pattern, &name) && next_segment(&path, &given))
+        TRY(read_id(name.text, given.text, request));
+    return OK;
+}

@@ -1,0 +1,20 @@
+/* The shapes of docs/api.md: how records are shown, and how the shared ones are read. */
+#pragma once
+
+#include "control-plane/api/request.h"
+
+json_t *view_release(const struct signing_key *key, const struct release *release);
+json_t *view_lease(struct fleet *fleet, const struct cell *cell);
+json_t *view_status(const struct cell *cell);
+json_t *view_cell(struct fleet *fleet, const struct cell *cell);
+json_t *view_worker(const struct worker *worker);
+
+void read_binding(struct fields *in, struct binding *binding);
+enum disposition read_disposition(struct fields *in);
+
+/* Reads the field "release", and returns its signature for verify_release. */
+json_t *read_release(struct fields *in, struct release *release);
+
+/* Fills in the id of the listed key that signed it. */
+RESULT verify_release(struct fleet *fleet, const struct release *release, const json_t *signature,
+                      char key_id[KEY_ID_SIZE]);

@@ -1,0 +1,32 @@
+#include "control-plane/common/members.h"
+
+#include "shared/clock.h"
+
+json_t *object_of(const struct member *members, size_t count)
+{
+    json_t *object = json_object();
+
+    for (size_t i = 0; i < count; i++) {
+        if (members[i].value != NULL)
+            json_object_set_new(object, members[i].name, members[i].value);
+    }
+    return object;
+}
+
+json_t *json_share(const json_t *object, const char *name)
+{
+    return json_incref(json_object_get(object, name));
+}
+
+json_t *json_text_or_null(const char *text)
+{
+    return text[0] != '\0' ? json_lossy(span_of_text(text)) : json_null();
+}
+
+json_t *json_time_or_null(int64_t wall)
+{
+    if (wall == 0)
+        return json_null();
+    struct time_text time = clock_format(wall);
+    return json_string(time.text);
+}

@@ -1,0 +1,316 @@
+#include "control-plane/link/links.h"
+
+#include <netinet/in.h>
+#include <netinet/tcp.h>
+#include <stdlib.h>
+#include <sys/queue.h>
+
+#include <event2/listener.h>
+
+#include "control-plane/common/alarm.h"
+#include "control-plane/common/formats.h"
+#include "control-plane/common/index.h"
+#include "control-plane/link/notices.h"
+#include "control-plane/link/transport.h"
+#include "shared/log.h"
+
+/* A peer has this long to prove which cell it is. Past the count, the oldest stranger goes. */
+#define ADMISSION_TIME SECONDS(20)
+#define STRANGERS_MAX 1024
+
+#define ACCEPT_PAUSE 100
+
+enum link_state {
+    LINK_STRANGER,
+    LINK_ASKING,
+    LINK_ADMITTED,
+    LINK_ENROLLED,
+    LINK_BOUND
+};
+
+/* Lives until the provider answers, which may be after its link has gone. */
+struct admission {
+    struct question question;
+    struct link *link;
+};
+
+struct link {
+    char cell_id[UUID_SIZE];
+    TAILQ_ENTRY(link) entry;
+    struct links *links;
+    enum link_state state;
+    struct transport *transport;
+    struct admission *admission;
+    struct alarm *timer; /* for admission, and then for pings */
+    bool owes_pong;
+};
+
+TAILQ_HEAD(link_list, link);
+
+struct links {
+    struct links_context context;
+    struct evconnlistener *listeners[PROVIDER_KIND_COUNT];
+    size_t listener_count;
+    struct alarm *accept_pause;
+    struct link_list strangers; /* oldest first */
+    size_t stranger_count;
+    struct link_list admitted;
+    struct index by_cell;
+};
+
+static void link_close(struct link *link)
+{
+    struct links *links = link->links;
+
+    if (link->state >= LINK_ADMITTED) {
+        index_remove(&links->by_cell, link);
+        TAILQ_REMOVE(&links->admitted, link, entry);
+        fleet_link_changed(links->context.fleet, link->cell_id, false);
+    } else {
+        TAILQ_REMOVE(&links->strangers, link, entry);
+        links->stranger_count--;
+    }
+    if (link->admission != NULL)
+        link->admission->link = NULL;
+    transport_drop(&link->transport);
+    alarm_drop(&link->timer);
+    free(link);
+}
+
+static void link_send(struct link *link, json_t *notice)
+{
+    wire_notify(transport_wire(link->transport), notice);
+    json_decref(notice);
+}
+
+static void schedule_ping(struct link *link)
+{
+    const struct config *config = fleet_config(link->links->context.fleet);
+    alarm_set(link->timer, SECONDS(config->health_interval_seconds));
+}
+
+static void on_timer(void *context)
+{
+    struct link *link = context;
+
+    if (link->state < LINK_ADMITTED) {
+        link_close(link);
+    } else if (link->owes_pong) {
+        LOG(LOG_WARN, "link_silent", log_text("cell_id", link->cell_id));
+        link_close(link);
+    } else {
+        link->owes_pong = true;
+        link_send(link, json_pack("{ss}", "type", "ping"));
+        schedule_ping(link);
+    }
+}
+
+/* A sidecar that dials again has given its old connection up, whether or not we have noticed. */
+static void admit(struct link *link)
+{
+    struct links *links = link->links;
+    struct link *older = index_find(&links->by_cell, link->cell_id);
+
+    if (older != NULL)
+        link_close(older);
+    TAILQ_REMOVE(&links->strangers, link, entry);
+    links->stranger_count--;
+    TAILQ_INSERT_TAIL(&links->admitted, link, entry);
+    index_add(&links->by_cell, link);
+    link->state = LINK_ADMITTED;
+    schedule_ping(link);
+    fleet_link_changed(links->context.fleet, link->cell_id, false);
+}
+
+static void on_verdict(struct question *question, enum verdict verdict)
+{
+    struct admission *admission = (struct admission *)question;
+    struct link *link = admission->link;
+
+    free(admission);
+    if (link == NULL)
+        return;
+    link->admission = NULL;
+    if (verdict == VERDICT_YES) {
+        admit(link);
+        return;
+    }
+    LOG(verdict == VERDICT_NO ? LOG_WARN : LOG_DEBUG, "link_refused",
+        log_text("cell_id", link->cell_id));
+    alarm_set(link->timer, 0); /* we may be inside its transport, which cannot be dropped there */
+}
+
+static RESULT take_hello(struct link *link, json_t *notice)
+{
+    SCOPED(secret_drop) struct secret *token = secret_from_json(json_object_get(notice, "token"));
+
+    if (token == NULL || !uuid_parse(json_get_text(notice, "cell_id"), link->cell_id))
+        return fail(ERR_PROTOCOL, "a hello lacks its cell id or token");
+    link->state = LINK_ASKING;
+    link->admission = allocate(sizeof(*link->admission));
+    *link->admission = (struct admission){.question.answer = on_verdict, .link = link};
+    fleet_admit(link->links->context.fleet, link->cell_id, token, &link->admission->question);
+    return OK;
+}
+
+static RESULT take_ended(struct link *link, json_t *notice)
+{
+    static const char *const reasons[] = {
+        REASON_LEASE_EXPIRED, REASON_READY_TTL_EXPIRED,  "attestation_refused", "enrolment_refused",
+        "launcher_lost",      "launcher_protocol_error", "resident_exited",     "start_timeout",
+    };
+    const char *reason = "sidecar_lost";
+
+    for (size_t i = 0; i < COUNT(reasons); i++) {
+        if (text_equal(json_get_text(notice, "reason"), reasons[i]))
+            reason = reasons[i];
+    }
+    fleet_link_fault(link->links->context.fleet, link->cell_id, reason,
+                     json_get_text(notice, "detail"));
+    return OK;
+}
+
+static result on_notice(void *context, json_t *notice)
+{
+    struct link *link = context;
+    const char *type = json_get_text(notice, "type");
+
+    if (link->state == LINK_STRANGER && text_equal(type, "hello"))
+        return take_hello(link, notice);
+    if (link->state < LINK_ADMITTED)
+        return fail(ERR_PROTOCOL, "a notice came before admission");
+    if (text_equal(type, "ended"))
+        return take_ended(link, notice);
+    if (text_equal(type, "pong"))
+        link->owes_pong = false;
+    else if (text_equal(type, "ready") && link->state >= LINK_ENROLLED)
+        fleet_link_changed(link->links->context.fleet, link->cell_id, true);
+    else
+        return fail(ERR_PROTOCOL, "a notice is unknown or out of turn");
+    return OK;
+}
+
+static void on_closed(void *context, result why)
+{
+    struct link *link = context;
+
+    LOG(why.code == ERR_PROTOCOL ? LOG_WARN : LOG_DEBUG, "link_closed",
+        log_text("cell_id", link->cell_id), log_error(why));
+    link_close(link);
+}
+
+static void on_accepted(struct evconnlistener *listener, evutil_socket_t fd, struct sockaddr *peer,
+                        int peer_size, void *context)
+{
+    static const struct transport_events events = {.notice = on_notice, .closed = on_closed};
+    struct links *links = context;
+    struct event_base *base = evconnlistener_get_base(listener);
+    (void)peer_size;
+
+    if (links->stranger_count >= STRANGERS_MAX)
+        link_close(TAILQ_FIRST(&links->strangers));
+    if (peer->sa_family != AF_UNIX)
+        setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
+
+    struct link *link = allocate(sizeof(*link));
+    link->links = links;
+    link->transport = transport_accept(base, links->context.certificate->tls, fd, &events, link);
+    link->timer = alarm_new(base, on_timer, link);
+    alarm_set(link->timer, ADMISSION_TIME);
+    TAILQ_INSERT_TAIL(&links->strangers, link, entry);
+    links->stranger_count++;
+}
+
+/* Out of descriptors, a listener would stay readable and spin. */
+static void on_accept_failed(struct evconnlistener *listener, void *context)
+{
+    struct links *links = context;
+
+    LOG(LOG_ERROR, "link_accept_failed", log_error(fail_system("cannot accept")));
+    evconnlistener_disable(listener);
+    alarm_set(links->accept_pause, ACCEPT_PAUSE);
+}
+
+static void resume_accepting(void *context)
+{
+    struct links *links = context;
+
+    for (size_t i = 0; i < links->listener_count; i++)
+        evconnlistener_enable(links->listeners[i]);
+}
+
+struct links *links_new(const struct links_context *context)
+{
+    struct links *links = allocate(sizeof(*links));
+
+    links->context = *context;
+    links->accept_pause = alarm_new(context->base, resume_accepting, links);
+    TAILQ_INIT(&links->strangers);
+    TAILQ_INIT(&links->admitted);
+    return links;
+}
+
+void links_listen(struct links *links, int fd)
+{
+    struct evconnlistener *listener =
+        evconnlistener_new(links->context.base, on_accepted, links,
+                           LEV_OPT_CLOSE_ON_FREE | LEV_OPT_CLOSE_ON_EXEC, 0, fd);
+
+    REQUIRE(listener != NULL && links->listener_count < COUNT(links->listeners));
+    evconnlistener_set_error_cb(listener, on_accept_failed);
+    links->listeners[links->listener_count++] = listener;
+}
+
+static void close_all(struct link_list *list)
+{
+    struct link *next = NULL;
+
+    for (struct link *link = TAILQ_FIRST(list); link != NULL; link = next) {
+        next = TAILQ_NEXT(link, entry);
+        link_close(link);
+    }
+}
+
+void links_drop(struct links **dropped)
+{
+    struct links *links = *dropped;
+
+    if (links == NULL)
+        return;
+    close_all(&links->strangers);
+    close_all(&links->admitted);
+    for (size_t i = 0; i < links->listener_count; i++)
+        evconnlistener_free(links->listeners[i]);
+    alarm_drop(&links->accept_pause);
+    free(links);
+    *dropped = NULL;
+}
+
+void links_sync(struct links *links, const struct cell *cell, json_t *shape)
+{
+    struct link *link = index_find(&links->by_cell, cell->identity.cell_id);
+    struct fleet *fleet = links->context.fleet;
+
+    if (link == NULL)
+        return;
+    if (!cell_is_live(cell)) {
+        link_send(link, json_pack("{ss}", "type", "stop"));
+        link_close(link);
+        return;
+    }
+    if (link->state == LINK_ADMITTED) {
+        link->state = LINK_ENROLLED;
+        link_send(link, notice_enrol(fleet, cell, shape));
+    }
+    if (link->state == LINK_ENROLLED && cell->phase == PHASE_LEASED) {
+        link->state = LINK_BOUND;
+        link_send(link, notice_lease(fleet, cell));
+        links->context.bound(links->context.owner, link->cell_id);
+    }
+}
+
+struct wire *links_wire(struct links *links, const char *cell_id)
+{
+    struct link *link = index_find(&links->by_cell, cell_id);
+    return link != NULL && link->state == LINK_BOUND ? transport_wire(link->transport) : NULL;
+}

@@ -1,0 +1,24 @@
+/* Carries one wire over a TLS connection that a sidecar has made. */
+#pragma once
+
+#include <event2/event.h>
+#include <openssl/ssl.h>
+
+#include "shared/wire.h"
+
+struct transport;
+
+struct transport_events {
+    result (*notice)(void *owner, json_t *notice);
+    /* The connection is of no more use. The owner drops the transport. */
+    void (*closed)(void *owner, result why);
+};
+
+/* Takes the socket, which must not block. */
+struct transport *transport_accept(struct event_base *base, SSL_CTX *tls, int fd,
+                                   const struct transport_events *events, void *owner);
+
+/* Sends what it can without waiting, and ends every stream. Not from inside `notice`. */
+void transport_drop(struct transport **transport);
+
+struct wire *transport_wire(const struct transport *transport);

@@ -1,0 +1,58 @@
+#include "control-plane/server/listen.h"
+
+#include <netdb.h>
+#include <string.h>
+
+#include "shared/address.h"
+
+static RESULT resolve(const char *text, struct address *address, struct problem *problem)
+{
+    if (text_starts_with(text, "unix:"))
+        return complain_about(problem, text, address_parse(text, address));
+
+    const char *colon = strrchr(text, ':');
+    REQUIRE(colon != NULL);
+    int brackets = text[0] == '[';
+    int host_length = (int)(colon - text) - 2 * brackets;
+    SCOPED(text_drop) char *host = text_format("%.*s", host_length, text + brackets);
+
+    const struct addrinfo hints = {.ai_socktype = SOCK_STREAM, .ai_flags = AI_NUMERICSERV};
+    struct addrinfo *found = NULL;
+    int status = getaddrinfo(host, colon + 1, &hints, &found);
+    if (status != 0)
+        return complain(problem, ERR_INVALID, "cannot listen on %s: %s", text,
+                        gai_strerror(status));
+    memcpy(address, found->ai_addr, found->ai_addrlen);
+    address->size = found->ai_addrlen;
+    freeaddrinfo(found);
+    return OK;
+}
+
+result listen_on(const char *text, int *fd, struct problem *problem)
+{
+    struct address address = {0};
+    TRY(resolve(text, &address, problem));
+
+    const int type = SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC;
+    SCOPED(fd_drop) int listener = socket(address.any.sa_family, type, 0);
+    if (listener < 0 || setsockopt(listener, SOL_SOCKET, SO_REUSEADDR, &(int){1}, sizeof(int)) ||
+        bind(listener, &address.any, address.size) != 0 || listen(listener, SOMAXCONN) != 0)
+        return complain(problem, ERR_SYSTEM, "cannot listen on %s: %s", text, strerror(errno));
+    *fd = fd_take(&listener);
+    return OK;
+}
+
+char *listen_url(int fd)
+{
+    struct address address = {.size = sizeof(address.ipv6)};
+    char host[NI_MAXHOST];
+    char port[NI_MAXSERV];
+
+    bool named = getsockname(fd, &address.any, &address.size) == 0 &&
+                 getnameinfo(&address.any, address.size, host, sizeof(host), port, sizeof(port),
+                             NI_NUMERICHOST | NI_NUMERICSERV) == 0;
+    REQUIRE(named);
+    if (address.any.sa_family == AF_INET6)
+        return text_format("http://[%s]:%s", host, port);
+    return text_format("http://%s:%s", host, port);
+}

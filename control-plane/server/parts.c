@@ -1,0 +1,220 @@
+#include "control-plane/server/parts.h"
+
+#include "control-plane/common/formats.h"
+#include "control-plane/server/listen.h"
+#include "shared/file.h"
+
+#define BOOT_ID_PATH "/proc/sys/kernel/random/boot_id"
+
+static void needs_turn(void *owner)
+{
+    struct parts *parts = owner;
+    event_active(parts->turn, EV_TIMEOUT, 0);
+}
+
+static void on_committed(void *owner, result outcome)
+{
+    struct parts *parts = owner;
+    api_committed(parts->api, outcome);
+}
+
+static void on_cell_changed(void *owner, const struct cell *cell)
+{
+    struct parts *parts = owner;
+    api_cell_changed(parts->api, cell);
+}
+
+static void sync_link(void *owner, const struct cell *cell, json_t *shape)
+{
+    struct parts *parts = owner;
+    links_sync(parts->links, cell, shape);
+}
+
+static void on_link_bound(void *owner, const char *cell_id)
+{
+    struct parts *parts = owner;
+    api_link_bound(parts->api, cell_id);
+}
+
+/* Where it cannot be read, every start counts as a new boot, which is the careful reading. */
+static void read_boot_id(char id[UUID_SIZE])
+{
+    SCOPED(buffer_drop) struct buffer text = {0};
+
+    if (failed(file_read(BOOT_ID_PATH, 0, KIB, &text)) || text.size < UUID_SIZE)
+        uuid_generate(id);
+    else
+        text_copy(id, UUID_SIZE, (const char *)buffer_span(&text).data);
+}
+
+static void open_fleet(struct parts *parts)
+{
+    read_boot_id(parts->boot_id);
+    parts->fleet = fleet_new(&(struct fleet_context){
+        .store = parts->state.store,
+        .boot_id = parts->boot_id,
+        .wall_clock = clock_wall,
+        .boot_clock = clock_boot,
+        .owner = parts,
+        .needs_turn = needs_turn,
+        .committed = on_committed,
+        .cell_changed = on_cell_changed,
+        .sync_link = sync_link,
+    });
+}
+
+static RESULT accept_links_on(struct parts *parts, const char *address, struct problem *problem)
+{
+    int fd = -1;
+    TRY(listen_on(address, &fd, problem));
+    links_listen(parts->links, fd);
+    return OK;
+}
+
+/* Local sidecars find us again after a restart, because the name is the installation's. */
+static RESULT open_links(struct parts *parts, struct problem *problem)
+{
+    parts->links = links_new(&(struct links_context){
+        .base = parts->base,
+        .fleet = parts->fleet,
+        .certificate = &parts->state.certificate,
+        .owner = parts,
+        .bound = on_link_bound,
+    });
+    parts->local_link_address = text_format("unix:@ampoule-%s", parts->state.installation.id);
+    TRY(accept_links_on(parts, parts->local_link_address, problem));
+    if (parts->config->kubernetes != NULL)
+        TRY(accept_links_on(parts, parts->config->kubernetes->link_listen, problem));
+    return OK;
+}
+
+static RESULT open_providers(struct parts *parts, struct problem *problem)
+{
+    const struct provider_context context = {
+        .base = parts->base,
+        .config = parts->config,
+        .installation_id = parts->state.installation.id,
+        .link_ca = parts->state.certificate.pem,
+        .local_link_address = parts->local_link_address,
+        .events = &fleet_provider_events,
+        .owner = parts->fleet,
+    };
+
+    TRY(local_provider_open(&context, &parts->providers[PROVIDER_LOCAL], problem));
+    if (parts->config->kubernetes != NULL)
+        TRY(kubernetes_provider_open(&context, &parts->providers[PROVIDER_KUBERNETES], problem));
+    for (enum provider_kind kind = 0; kind < PROVIDER_KIND_COUNT; kind++)
+        fleet_set_provider(parts->fleet, kind, parts->providers[kind]);
+    return OK;
+}
+
+static RESULT check_pools(struct parts *parts, const struct config *config, struct problem *problem)
+{
+    for (size_t i = 0; i < config->pool_count; i++) {
+        const struct pool_config *pool = &config->pools[i];
+        struct provider *provider = parts->providers[pool->provider];
+        TRY(provider->ops->check_pool(provider, config, pool, problem));
+    }
+    return OK;
+}
+
+static RESULT open_api(struct parts *parts, struct problem *problem)
+{
+    const struct api_context context = {
+        .base = parts->base,
+        .store = parts->state.store,
+        .fleet = parts->fleet,
+        .links = parts->links,
+        .owner = parts,
+        .needs_turn = needs_turn,
+    };
+    int fd = -1;
+
+    TRY(listen_on(parts->config->listen, &fd, problem));
+    parts->url = listen_url(fd);
+    return complain_about(problem, parts->url, api_open(&context, fd, &parts->api));
+}
+
+result parts_open(struct parts *parts, const char *config_path, struct problem *problem)
+{
+    parts->state.lock_fd = -1;
+    TRY(config_load(config_path, &parts->config, problem));
+    TRY(state_open(parts->config->state_dir, &parts->state, problem));
+    open_fleet(parts);
+    TRY(open_links(parts, problem));
+    TRY(open_api(parts, problem));
+    TRY(open_providers(parts, problem));
+    TRY(check_pools(parts, parts->config, problem));
+    return fleet_start(parts->fleet, parts->config, problem);
+}
+
+void parts_drop(struct parts *parts)
+{
+    api_drop(&parts->api);
+    links_drop(&parts->links);
+    for (size_t kind = 0; kind < PROVIDER_KIND_COUNT; kind++) {
+        if (parts->providers[kind] != NULL)
+            parts->providers[kind]->ops->close(parts->providers[kind]);
+    }
+    fleet_drop(&parts->fleet);
+    state_drop(&parts->state);
+    config_drop(&parts->config);
+    text_drop(&parts->local_link_address);
+    text_drop(&parts->url);
+}
+
+static bool same_or_both_absent(const char *a, const char *b)
+{
+    return a == b || text_equal(a, b);
+}
+
+static bool same_cluster(const struct kubernetes_config *a, const struct kubernetes_config *b)
+{
+    if (a == NULL || b == NULL)
+        return a == b;
+    return text_equal(a->namespace_name, b->namespace_name) &&
+           text_equal(a->link_listen, b->link_listen) &&
+           same_or_both_absent(a->kubeconfig, b->kubeconfig) &&
+           same_or_both_absent(a->context, b->context);
+}
+
+/* The first setting that differs and is read only at the start, or NULL. */
+static const char *fixed_setting_changed(const struct config *old, const struct config *fresh)
+{
+    if (!text_equal(old->listen, fresh->listen))
+        return "listen";
+    if (!text_equal(old->state_dir, fresh->state_dir))
+        return "state_dir";
+    if (!same_cluster(old->kubernetes, fresh->kubernetes))
+        return "the namespace, kubeconfig, context or link_listen of kubernetes";
+    return NULL;
+}
+
+result parts_reload(struct parts *parts, struct problem *problem)
+{
+    SCOPED(config_drop) struct config *config = NULL;
+    TRY(config_load(parts->config->path, &config, problem));
+
+    const char *fixed = fixed_setting_changed(parts->config, config);
+    if (fixed != NULL)
+        return complain(problem, ERR_CONFLICT, "%s: a change to %s needs a restart", config->path,
+                        fixed);
+    TRY(check_pools(parts, config, problem));
+    TRY(fleet_reconfigure(parts->fleet, config, problem));
+
+    struct config *old = parts->config;
+    parts->config = config;
+    config = old;
+    needs_turn(parts);
+    return OK;
+}
+
+bool parts_are_discarding(const struct parts *parts)
+{
+    for (size_t kind = 0; kind < PROVIDER_KIND_COUNT; kind++) {
+        struct provider *provider = parts->providers[kind];
+        if (provider != NULL && provider->ops->is_busy(provider))
+            return true;
+    }
+    return false;
+}

@@ -1,0 +1,30 @@
+/* The control plane's parts, opened in order and wired to one another. */
+#pragma once
+
+#include "control-plane/api/api.h"
+#include "control-plane/server/state.h"
+
+struct parts {
+    /* Set by the owner before parts_open. */
+    struct event_base *base;
+    struct event *turn; /* made active whenever fleet_turn is needed */
+
+    struct config *config;
+    struct state state;
+    char boot_id[UUID_SIZE];
+    char *local_link_address;
+    char *url;
+    struct fleet *fleet;
+    struct provider *providers[PROVIDER_KIND_COUNT];
+    struct links *links;
+    struct api *api;
+};
+
+/* Drop the parts whether or not this succeeds. */
+RESULT parts_open(struct parts *parts, const char *config_path, struct problem *problem);
+void parts_drop(struct parts *parts);
+
+/* Reads the configuration again. If it is refused, the old one stays in force. */
+RESULT parts_reload(struct parts *parts, struct problem *problem);
+
+bool parts_are_discarding(const struct parts *parts);

@@ -1,0 +1,179 @@
+/* The event loop: turns, signals and shutdown. */
+#include "control-plane/server/server.h"
+
+#include <signal.h>
+#include <stdio.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include "control-plane/common/alarm.h"
+#include "control-plane/server/parts.h"
+#include "shared/log.h"
+
+/* A provider sends no word when its last discard is done, so a shutdown looks this often. */
+#define DISCARD_CHECK_INTERVAL 5
+
+static const int handled_signals[] = {SIGHUP, SIGINT, SIGTERM};
+
+struct server {
+    struct parts parts;
+    struct event *signals[COUNT(handled_signals)];
+    struct event *lifeline;
+    struct alarm *next_turn;
+    struct alarm *drain_limit; /* NULL until a drain begins */
+    bool wants_reload;
+};
+
+static void reload(struct server *server)
+{
+    struct problem problem = {0};
+
+    server->wants_reload = false;
+    if (failed(parts_reload(&server->parts, &problem)))
+        LOG(LOG_ERROR, "config_refused", log_text("error", problem.text));
+    else
+        LOG(LOG_INFO, "config_reloaded", log_text("path", server->parts.config->path));
+}
+
+static void leave_loop(void *context)
+{
+    struct server *server = context;
+    event_base_loopbreak(server->parts.base);
+}
+
+static void take_turn(void *context)
+{
+    struct server *server = context;
+    struct parts *parts = &server->parts;
+    int64_t delay = fleet_turn(parts->fleet);
+
+    if (server->wants_reload && !store_is_dirty(parts->state.store))
+        reload(server);
+    if (server->drain_limit != NULL && fleet_slots_held(parts->fleet) == 0) {
+        if (!parts_are_discarding(parts))
+            leave_loop(server);
+        delay = time_min(delay, DISCARD_CHECK_INTERVAL);
+    }
+    alarm_set(server->next_turn, delay);
+}
+
+static void on_turn_needed(evutil_socket_t fd, short what, void *server)
+{
+    (void)fd;
+    (void)what;
+    take_turn(server);
+}
+
+static void drain(struct server *server)
+{
+    struct parts *parts = &server->parts;
+
+    if (server->drain_limit != NULL)
+        return;
+    LOG(LOG_INFO, "draining", log_number("cells", (int64_t)fleet_slots_held(parts->fleet)));
+    server->drain_limit = alarm_new(parts->base, leave_loop, server);
+    alarm_set(server->drain_limit, SECONDS(parts->config->stop_timeout_seconds + 1));
+    fleet_drain(parts->fleet);
+}
+
+static void on_signal(evutil_socket_t number, short what, void *context)
+{
+    struct server *server = context;
+    (void)what;
+
+    if (number == SIGHUP) {
+        server->wants_reload = true;
+        take_turn(server);
+    } else if (number == SIGINT && server->drain_limit == NULL) {
+        drain(server);
+    } else {
+        leave_loop(server);
+    }
+}
+
+static void on_lifeline_cut(evutil_socket_t fd, short what, void *server)
+{
+    (void)fd;
+    (void)what;
+    drain(server);
+}
+
+static struct event *watch(struct server *server, int source, short what, event_callback_fn handler)
+{
+    struct event *event = event_new(server->parts.base, source, what, handler, server);
+    REQUIRE(event != NULL);
+    event_add(event, NULL);
+    return event;
+}
+
+/* Each cell takes several descriptors, and a write past a size limit must fail, not kill. */
+static void prepare_process(void)
+{
+    struct rlimit files;
+
+    if (getrlimit(RLIMIT_NOFILE, &files) == 0) {
+        files.rlim_cur = files.rlim_max;
+        setrlimit(RLIMIT_NOFILE, &files);
+    }
+    (void)signal(SIGPIPE, SIG_IGN);
+    (void)signal(SIGXFSZ, SIG_IGN);
+}
+
+static void open_loop(struct server *server, int lifeline_fd)
+{
+    struct event_base *base = event_base_new();
+    REQUIRE(base != NULL);
+
+    server->parts.base = base;
+    server->parts.turn = event_new(base, -1, 0, on_turn_needed, server);
+    server->next_turn = alarm_new(base, take_turn, server);
+    for (size_t i = 0; i < COUNT(handled_signals); i++)
+        server->signals[i] = watch(server, handled_signals[i], EV_SIGNAL | EV_PERSIST, on_signal);
+    if (lifeline_fd >= 0)
+        server->lifeline = watch(server, lifeline_fd, EV_READ, on_lifeline_cut);
+}
+
+static void server_drop(struct server *server)
+{
+    parts_drop(&server->parts);
+    for (size_t i = 0; i < COUNT(handled_signals); i++)
+        event_free(server->signals[i]);
+    if (server->lifeline != NULL)
+        event_free(server->lifeline);
+    event_free(server->parts.turn);
+    alarm_drop(&server->next_turn);
+    alarm_drop(&server->drain_limit);
+    event_base_free(server->parts.base);
+}
+
+static void announce(const struct parts *parts, int ready_fd)
+{
+    LOG(LOG_INFO, "serving", log_text("url", parts->url), log_text("version", AMPOULE_VERSION),
+        log_text("installation_id", parts->state.installation.id));
+    if (ready_fd >= 0) {
+        dprintf(ready_fd, "%s\n", parts->url);
+        close(ready_fd);
+    }
+}
+
+result server_run(const struct server_options *options, struct problem *problem)
+{
+    SCOPED(server_drop) struct server server = {0};
+
+    prepare_process();
+    open_loop(&server, options->lifeline_fd);
+    TRY(parts_open(&server.parts, options->config_path, problem));
+    announce(&server.parts, options->ready_fd);
+
+    alarm_set(server.next_turn, 0);
+    if (event_base_dispatch(server.parts.base) != 0)
+        return complain(problem, ERR_SYSTEM, "the event loop failed");
+
+    size_t unproven = fleet_slots_held(server.parts.fleet);
+    if (server.drain_limit != NULL && unproven > 0)
+        return complain(problem, ERR_UNAVAILABLE,
+                        "%zu cells are not proven gone; the next start goes on with their cleanup",
+                        unproven);
+    LOG(LOG_INFO, "stopped", log_number("cells_left_running", (int64_t)unproven));
+    return OK;
+}

@@ -1,0 +1,66 @@
+#include "control-plane/server/state.h"
+
+#include <fcntl.h>
+#include <libgen.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+/* A new folder is durable only once its parent has been synced. */
+static RESULT make_folder(const char *folder)
+{
+    SCOPED(text_drop) char *copy = text_clone(folder);
+    const char *parent = dirname(copy);
+
+    if (access(folder, F_OK) == 0)
+        return OK;
+    if (errno != ENOENT)
+        return fail_system("cannot reach the state folder");
+    TRY(make_folder(parent));
+    if (mkdir(folder, 0700) != 0)
+        return fail_system("cannot create the state folder");
+    SCOPED(fd_drop) int fd = open(parent, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    return fd >= 0 && fsync(fd) == 0 ? OK : fail_system("cannot sync the state folder's parent");
+}
+
+/* A process's lock, which no child inherits: one that is being spawned cannot block a restart. */
+static RESULT lock(const char *folder, struct state *state, struct problem *problem)
+{
+    SCOPED(text_drop) char *path = text_format("%s/lock", folder);
+    struct flock whole = {.l_type = F_WRLCK};
+
+    state->lock_fd = open(path, O_RDWR | O_CREAT | O_CLOEXEC, 0600);
+    if (state->lock_fd < 0)
+        return complain_about(problem, path, fail_system("cannot open"));
+    if (fcntl(state->lock_fd, F_SETLK, &whole) == 0)
+        return OK;
+    if (errno != EACCES && errno != EAGAIN)
+        return complain_about(problem, path, fail_system("cannot lock"));
+    return complain(problem, ERR_BUSY, "%s: another control plane is using this state folder",
+                    folder);
+}
+
+/* SQLite gives its WAL the mode of the database, which it would create readable by all. */
+static RESULT make_private_file(const char *path)
+{
+    SCOPED(fd_drop) int fd = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+    return fd >= 0 || errno == EEXIST ? OK : fail_system("cannot create");
+}
+
+result state_open(const char *folder, struct state *state, struct problem *problem)
+{
+    SCOPED(text_drop) char *database = text_format("%s/ampoule.db", folder);
+
+    TRY(complain_about(problem, folder, make_folder(folder)));
+    TRY(lock(folder, state, problem));
+    TRY(complain_about(problem, database, make_private_file(database)));
+    TRY(store_open(database, &state->store, problem));
+    TRY(complain_about(problem, database, store_installation(state->store, &state->installation)));
+    return link_certificate_load(folder, &state->certificate, problem);
+}
+
+void state_drop(struct state *state)
+{
+    link_certificate_drop(&state->certificate);
+    store_drop(&state->store);
+    fd_drop(&state->lock_fd);
+}

@@ -1,0 +1,16 @@
+/* The state folder: one control plane's for as long as it runs. */
+#pragma once
+
+#include "control-plane/link/certificate.h"
+#include "control-plane/store/store.h"
+
+struct state {
+    int lock_fd;
+    struct store *store;
+    struct installation installation;
+    struct link_certificate certificate;
+};
+
+/* Creates the folder if need be. Drop the state whether or not this succeeds. */
+RESULT state_open(const char *folder, struct state *state, struct problem *problem);
+void state_drop(struct state *state);
