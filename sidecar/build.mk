@@ -8,5 +8,8 @@ SIDECAR_ABSENT := dlopen getaddrinfo gethostbyname getservbyname getservbyname_r
 SIDECAR_LIBS := $(addprefix -Xlinker --wrap=,$(SIDECAR_ABSENT)) \
                 -lssl -lcrypto -ljansson -lseccomp -lcares
 
+# What a static OpenSSL needs in turn: on Debian 13, zlib and zstd.
+SIDECAR_LIBS += $(shell pkg-config --static --libs libcrypto 2>/dev/null)
+
 $(BUILD)/ampoule-sidecar: $(call objects,$(SIDECAR) $(SHARED) $(CREDENTIAL))
 	$(call link,$(STATIC) $(SIDECAR_LIBS))
