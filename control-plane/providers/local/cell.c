@@ -101,8 +101,8 @@ struct local_cell *cell_recall(struct local_provider *local, const char *cell_id
     cell = cell_new(local, cell_id);
     SCOPED(text_drop) char *exchange = text_format("%s/" SIDECAR_FOLDER, cell->blueprint.folder);
     cell->is_admitted = access(exchange, F_OK) != 0;
-    cell->launcher_output = programs_open_output(cell->blueprint.folder, LAUNCHER_OUTPUT);
-    cell->sidecar_output = programs_open_output(cell->blueprint.folder, SIDECAR_OUTPUT);
+    cell->launcher_output = output_open(cell->blueprint.folder, LAUNCHER_OUTPUT);
+    cell->sidecar_output = output_open(cell->blueprint.folder, SIDECAR_OUTPUT);
     cell->needs_recall = true;
     return cell;
 }

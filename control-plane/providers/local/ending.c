@@ -104,7 +104,7 @@ static void add_output(char **detail, const char *label, int output)
 {
     char tail[TAIL_SIZE];
 
-    programs_read_tail(output, tail);
+    output_read_tail(output, tail);
     if (*tail)
         add_to_detail(detail, label, tail);
 }

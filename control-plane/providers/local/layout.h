@@ -5,7 +5,7 @@
 
 #define CELL_USER "cell"
 #define CELL_UID "1000"
-#define CELL_HOME "/home/" CELL_USER
+#define CELL_HOME "/home/cell"
 #define CELL_HOSTNAME "ampoule"
 
 /* Where the launcher and the two certificate folders appear. */

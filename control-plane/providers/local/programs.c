@@ -1,15 +1,12 @@
 #include "control-plane/providers/local/programs.h"
 
 #include <fcntl.h>
-#include <inttypes.h>
 #include <openssl/rand.h>
-#include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "control-plane/common/formats.h"
 #include "control-plane/providers/local/folder.h"
-#include "control-plane/providers/local/spawn.h"
 #include "control-plane/providers/local/stage.h"
 
 /* Above the ranges that accounts, subordinate ids and systemd's containers are given. */
@@ -21,101 +18,6 @@
 #define STATUS_FILE "status"
 #define CHANNEL "/channel"
 #define CELL_PATH "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
-#define PIPE_CAPACITY (64 * KIB)
-
-/* A command line under construction. It owns its words and its descriptors. */
-struct command {
-    struct spawn spawn;
-    char *words[5 * PLACES_MAX];
-    size_t count;
-};
-
-#define ADD(command, ...) add_words(command, (const char *[]){__VA_ARGS__, NULL})
-
-static void add_words(struct command *command, const char *const *words)
-{
-    for (size_t i = 0; words[i]; i++) {
-        REQUIRE(command->count < COUNT(command->words) - 1);
-        command->words[command->count++] = text_clone(words[i]);
-    }
-}
-
-static void add_number(struct command *command, const char *option, int64_t number)
-{
-    SCOPED(text_drop) char *digits = text_format("%" PRId64, number);
-
-    ADD(command, option, digits);
-}
-
-/* Takes the descriptor, and gives the number that the program will know it by. */
-static int pass(struct command *command, int fd)
-{
-    REQUIRE(command->spawn.fd_count < SPAWN_FDS_MAX);
-    command->spawn.fds[command->spawn.fd_count] = fd;
-    return command->spawn.fd_count++;
-}
-
-static void pass_as_file(struct command *command, const char *option, struct span bytes)
-{
-    SCOPED(text_drop)
-    char *path = text_format("/proc/self/fd/%d", pass(command, memory_file(bytes)));
-
-    ADD(command, option, path);
-}
-
-static int duplicate(int fd)
-{
-    return fcntl(fd, F_DUPFD_CLOEXEC, 0);
-}
-
-static void command_drop(struct command *command)
-{
-    for (size_t i = 0; i < command->count; i++)
-        text_drop(&command->words[i]);
-    for (int i = 0; i < command->spawn.fd_count; i++)
-        fd_drop(&command->spawn.fds[i]);
-}
-
-/* Open both ways and never blocking, so a writer neither dies nor stalls for want of a reader. */
-int programs_open_output(const char *folder, const char *name)
-{
-    return folder_open(folder, name, O_RDWR | O_NONBLOCK);
-}
-
-void programs_read_tail(int output, char tail[TAIL_SIZE])
-{
-    static char text[PIPE_CAPACITY + 1];
-    ssize_t got = read(output, text, PIPE_CAPACITY);
-    size_t end = got > 0 ? (size_t)got : 0;
-
-    while (end > 0 && text[end - 1] == '\n')
-        end--;
-    text[end] = '\0';
-    text_copy(tail, TAIL_SIZE, &text[end - size_min(end, TAIL_SIZE - 1)]);
-    for (size_t i = 0; tail[i]; i++)
-        if (tail[i] < ' ' || tail[i] > '~')
-            tail[i] = ' ';
-}
-
-static RESULT command_begin(struct command *command, const char *folder, const char *program,
-                            const char *output_name, int *output)
-{
-    SCOPED(text_drop) char *path = text_format("%s/%s", folder, output_name);
-
-    if (mkfifo(path, 0600) != 0)
-        return fail_system("cannot write in the cell's folder");
-    *output = programs_open_output(folder, output_name);
-    pass(command, open("/dev/null", O_RDONLY | O_CLOEXEC));
-    pass(command, open("/dev/null", O_WRONLY | O_CLOEXEC));
-    /* Opened anew, so that the program cannot make our own descriptor block. */
-    pass(command, *output < 0 ? -1 : programs_open_output(folder, output_name));
-
-    command->spawn.folder = folder;
-    command->spawn.program = program;
-    command->spawn.argv = (const char *const *)command->words;
-    ADD(command, program);
-    return OK;
-}
 
 static RESULT make_folder(const char *path, mode_t mode, uid_t owner)
 {
@@ -145,7 +47,7 @@ result programs_prepare(struct blueprint *blueprint)
     return make_folder(sidecar, 0755, blueprint->sidecar_user);
 }
 
-static void add_place(struct command *command, const struct layout *layout, size_t index,
+static void add_place(struct invocation *command, const struct layout *layout, size_t index,
                       bool uses_stage)
 {
     const struct place *place = &layout->places[index];
@@ -163,8 +65,11 @@ static void add_place(struct command *command, const struct layout *layout, size
         break;
     case PLACE_SCRATCH:
         if (!uses_stage && layout->scratch_bytes > 0)
-            add_number(command, "--size", layout->scratch_bytes);
-        ADD(command, uses_stage ? "--bind" : "--tmpfs", uses_stage ? source : NULL);
+            invocation_add_number(command, "--size", layout->scratch_bytes);
+        if (uses_stage)
+            ADD(command, "--bind", source);
+        else
+            ADD(command, "--tmpfs");
         break;
     case PLACE_LINK:
         ADD(command, "--symlink", source);
@@ -172,8 +77,8 @@ static void add_place(struct command *command, const struct layout *layout, size
     case PLACE_TEXT:
         /* Over a file of a given root it takes a mount. Elsewhere a copy is cheaper. */
         ADD(command, "--perms", "0444");
-        add_number(command, layout->has_root ? "--ro-bind-data" : "--file",
-                   pass(command, memory_file(span_of_text(source))));
+        invocation_add_number(command, layout->has_root ? "--ro-bind-data" : "--file",
+                              invocation_pass(command, memory_file(span_of_text(source))));
         break;
     case PLACE_PROC:
         ADD(command, "--proc");
@@ -185,7 +90,7 @@ static void add_place(struct command *command, const struct layout *layout, size
     ADD(command, place->target);
 }
 
-static void add_sandbox(struct command *command, const struct blueprint *blueprint,
+static void add_sandbox(struct invocation *command, const struct blueprint *blueprint,
                         const struct layout *layout)
 {
     ADD(command, "--unshare-user", "--unshare-pid", "--unshare-ipc", "--unshare-uts",
@@ -202,16 +107,16 @@ static void add_sandbox(struct command *command, const struct blueprint *bluepri
 }
 
 /* A null in the shape leaves the option out. */
-static void add_setting(struct command *command, const char *option, const json_t *shape,
+static void add_setting(struct invocation *command, const char *option, const json_t *shape,
                         const char *key)
 {
     const json_t *value = json_object_get(shape, key);
 
     if (json_is_integer(value))
-        add_number(command, option, json_integer_value(value));
+        invocation_add_number(command, option, json_integer_value(value));
 }
 
-static void add_launcher_options(struct command *command, const struct blueprint *blueprint)
+static void add_launcher_options(struct invocation *command, const struct blueprint *blueprint)
 {
     ADD(command, "--channel", "unix:" CELL_RUNTIME "/" LAUNCHER_FOLDER CHANNEL);
     ADD(command, "--own-dir", CELL_RUNTIME "/" LAUNCHER_FOLDER);
@@ -239,7 +144,7 @@ static result enter_surroundings(const void *argument)
 }
 
 /* bubblewrap's end is open both ways: a broken pipe would kill it and strand its child. */
-static RESULT add_reports(struct command *command, const char *folder, int *report)
+static RESULT add_reports(struct invocation *command, const char *folder, int *report)
 {
     int ends[2];
 
@@ -248,9 +153,11 @@ static RESULT add_reports(struct command *command, const char *folder, int *repo
     *report = ends[0];
     SCOPED(fd_drop) int write_end = ends[1];
     SCOPED(text_drop) char *path = text_format("/proc/self/fd/%d", write_end);
-    add_number(command, "--info-fd", pass(command, open(path, O_RDWR | O_CLOEXEC)));
-    add_number(command, "--json-status-fd",
-               pass(command, folder_open(folder, STATUS_FILE, O_WRONLY | O_CREAT | O_EXCL)));
+    invocation_add_number(command, "--info-fd",
+                          invocation_pass(command, open(path, O_RDWR | O_CLOEXEC)));
+    invocation_add_number(
+        command, "--json-status-fd",
+        invocation_pass(command, folder_open(folder, STATUS_FILE, O_WRONLY | O_CREAT | O_EXCL)));
     return OK;
 }
 
@@ -260,7 +167,7 @@ result programs_start_bwrap(const struct blueprint *blueprint, bool is_trial, st
     const struct host *host = blueprint->host;
     int64_t memory = json_integer_value(json_object_get(blueprint->shape, "memory"));
     SCOPED(layout_drop) struct layout layout = {0};
-    SCOPED(command_drop) struct command command = {0};
+    SCOPED(invocation_drop) struct invocation command = {0};
     SCOPED(text_drop) char *door = NULL;
 
     if (!host->bwrap)
@@ -269,7 +176,7 @@ result programs_start_bwrap(const struct blueprint *blueprint, bool is_trial, st
     if (memory > 0 && host->cgroups.parent)
         TRY(cgroup_make(&host->cgroups, blueprint->folder, blueprint->cell_id, memory, &door));
 
-    TRY(command_begin(&command, blueprint->folder, host->bwrap, LAUNCHER_OUTPUT, output));
+    TRY(invocation_begin(&command, blueprint->folder, host->bwrap, LAUNCHER_OUTPUT, output));
     TRY(add_reports(&command, blueprint->folder, report));
     add_sandbox(&command, blueprint, &layout);
     ADD(&command, "--", CELL_LAUNCHER);
@@ -295,17 +202,18 @@ result programs_start_sidecar(const struct blueprint *blueprint, const struct pr
     const struct host *host = blueprint->host;
     SCOPED(secret_drop) struct secret *token = secret_generate("ampct1_");
     struct digest digest = digest_of_secret(token);
-    SCOPED(command_drop) struct command command = {0};
+    SCOPED(invocation_drop) struct invocation command = {0};
 
     TRY(note_write(blueprint->folder, TOKEN_NOTE, digest.hex));
-    TRY(command_begin(&command, blueprint->folder, host->sidecar, SIDECAR_OUTPUT, output));
+    TRY(invocation_begin(&command, blueprint->folder, host->sidecar, SIDECAR_OUTPUT, output));
     ADD(&command, "--cell", blueprint->cell_id, "--link", host->link_address);
-    pass_as_file(&command, "--link-ca", span_of_text(host->link_ca));
-    pass_as_file(&command, "--token-file", secret_expose(token));
+    invocation_pass_file(&command, "--link-ca", span_of_text(host->link_ca));
+    invocation_pass_file(&command, "--token-file", secret_expose(token));
     ADD(&command, "--channel", "unix:" LAUNCHER_FOLDER CHANNEL);
     ADD(&command, "--own-dir", SIDECAR_FOLDER, "--peer-dir", LAUNCHER_FOLDER);
     add_setting(&command, "--start-timeout", blueprint->shape, "provision_timeout_seconds");
-    add_number(&command, "--kill-fd", pass(&command, duplicate(init->pidfd)));
+    invocation_add_number(&command, "--kill-fd",
+                          invocation_pass(&command, fcntl(init->pidfd, F_DUPFD_CLOEXEC, 0)));
 
     command.spawn.name = SIDECAR_NOTE;
     command.spawn.user = blueprint->sidecar_user;

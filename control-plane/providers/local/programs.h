@@ -2,14 +2,15 @@
 #pragma once
 
 #include "control-plane/providers/local/cgroup.h"
-#include "control-plane/providers/local/process.h"
-#include "shared/json.h"
+#include "control-plane/providers/local/invocation.h"
 
-/* Notes in a cell's folder. */
+/* Notes and FIFOs in a cell's folder. */
 #define BWRAP_NOTE "bwrap.process"
 #define INIT_NOTE "init.process"
 #define SIDECAR_NOTE "sidecar.process"
 #define TOKEN_NOTE "token.sha256"
+#define LAUNCHER_OUTPUT "launcher.stderr"
+#define SIDECAR_OUTPUT "sidecar.stderr"
 
 /* What all cells on this host have in common. */
 struct host {
@@ -53,10 +54,3 @@ RESULT programs_start_sidecar(const struct blueprint *blueprint, const struct pr
 #define STATUS_PID "\"child-pid\":"
 #define STATUS_EXIT_CODE "\"exit-code\":"
 int64_t programs_status(const char *folder, const char *label);
-
-/* A program's standard error waits in a FIFO, which bounds it and outlives the control plane. */
-#define LAUNCHER_OUTPUT "launcher.stderr"
-#define SIDECAR_OUTPUT "sidecar.stderr"
-#define TAIL_SIZE 400
-int programs_open_output(const char *folder, const char *name);
-void programs_read_tail(int output, char tail[TAIL_SIZE]);

@@ -3,7 +3,6 @@
 #include <fcntl.h>
 #include <signal.h>
 #include <string.h>
-#include <sys/resource.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
@@ -51,8 +50,6 @@ static RESULT become(uid_t user, uid_t real_user)
 
 static RESULT run_program(const struct spawn *spawn, pid_t parent)
 {
-    /* A limit of exactly 1 also stops dumps that are piped to a collector on the host. */
-    const struct rlimit no_core = {1, 1};
     char *const no_environment[] = {NULL};
 
     TRY(arrange_descriptors(spawn));
@@ -65,7 +62,6 @@ static RESULT run_program(const struct spawn *spawn, pid_t parent)
         return fail(ERR_UNAVAILABLE, "the control plane has gone");
 
     umask(022);
-    (void)setrlimit(RLIMIT_CORE, &no_core); /* refused only if the limit is 0 already */
     int program = open(spawn->program, O_PATH | O_CLOEXEC);
     if (program < 0)
         return fail_system("cannot open the program");

@@ -70,7 +70,7 @@ static RESULT run_trial(struct local_provider *local, json_t *shape, char said[T
     await_exit(&bwrap);
     process_release(&bwrap);
 
-    programs_read_tail(output, said);
+    output_read_tail(output, said);
     if (!failed(outcome) && programs_status(folder, STATUS_EXIT_CODE) != 0)
         outcome = fail(ERR_UNAVAILABLE, "the launcher did not run");
     if (failed(cgroup_remove(folder)) || failed(folder_remove(folder)))

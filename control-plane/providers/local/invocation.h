@@ -1,0 +1,34 @@
+/* A program's arguments and descriptors, and the place where its standard error goes. */
+#pragma once
+
+#include "control-plane/providers/local/layout.h"
+#include "control-plane/providers/local/spawn.h"
+
+/* All zero is empty. It owns its words and its descriptors. */
+struct invocation {
+    struct spawn spawn;
+    char *words[5 * PLACES_MAX];
+    size_t count;
+};
+
+/* Comes first. *output reads the program's standard error, from a new FIFO of that name. */
+RESULT invocation_begin(struct invocation *command, const char *folder, const char *program,
+                        const char *output_name, int *output);
+void invocation_drop(struct invocation *command);
+
+/* Adds the words up to the first NULL. */
+#define ADD(command, ...) invocation_add(command, (const char *[]){__VA_ARGS__, NULL})
+void invocation_add(struct invocation *command, const char *const *words);
+void invocation_add_number(struct invocation *command, const char *option, int64_t number);
+
+/* Takes the descriptor, and gives the number that the program will know it by. -1 fails the spawn.
+ */
+int invocation_pass(struct invocation *command, int fd);
+
+/* Adds the option, with the path of a file in memory that only the program can open. */
+void invocation_pass_file(struct invocation *command, const char *option, struct span bytes);
+
+/* The FIFO bounds what waits in it, keeps it off the disk, and outlives the control plane. */
+#define TAIL_SIZE 400
+int output_open(const char *folder, const char *name);
+void output_read_tail(int output, char tail[TAIL_SIZE]);
