@@ -31,6 +31,7 @@ struct cluster {
     struct feed *pods;
     struct feed *runtime_classes; /* NULL until a cell names one */
     bool reports_found;
+    int64_t listed_at;
 
     struct index cells_by_id;
     LIST_HEAD(, kube_cell) cells;

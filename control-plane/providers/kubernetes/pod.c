@@ -89,13 +89,6 @@ static bool needs_launcher(const json_t *shape)
     return json_get_text(shape, "launcher_path") == NULL;
 }
 
-/* On the node's kernel RLIMIT_NPROC would count the processes of all cells, which share a uid. */
-static bool limits_processes(const json_t *shape)
-{
-    return number(shape, "processes") > 0 &&
-           !text_equal(json_get_text(shape, "runtime_class"), "shared_kernel");
-}
-
 static json_t *writable(const char *volume, const char *path)
 {
     return json_pack("{s:s, s:s}", "name", volume, "mountPath", path);
@@ -233,8 +226,6 @@ static json_t *workload(const json_t *shape)
     const char *launcher = needs_launcher(shape) ? LAUNCHER : json_get_text(shape, "launcher_path");
     json_t *command = command_with_channel(launcher, shape);
     add_option(command, "--socket", json_string(SOCKET_DIR "/socket"));
-    if (limits_processes(shape))
-        add_option(command, "--max-processes", decimal(number(shape, "processes"), ""));
 
     json_t *mounts =
         json_pack("[ooo]", writable("launcher-certificate", OWN_DIR),
@@ -329,11 +320,7 @@ json_t *pod_describe_limits(const json_t *shape)
         describe_size(number(shape, "memory"), "as the container's cgroup limit"));
     put(limits, "disk",
         describe_size(number(shape, "disk"), "past which the kubelet evicts the pod"));
-    put(limits, "processes",
-        limits_processes(shape)
-            ? json_sprintf("%" PRId64 " by RLIMIT_NPROC, if the sandbox's kernel enforces that",
-                           number(shape, "processes"))
-            : json_string("limited only by the kubelet's podPidsLimit"));
+    put(limits, "processes", json_string("limited only by the kubelet's podPidsLimit"));
     put(limits, "network",
         json_string(json_is_true(json_object_get(shape, "network"))
                         ? "egress as the cluster's NetworkPolicies allow"

@@ -4,6 +4,9 @@
 #include "control-plane/providers/kubernetes/cell.h"
 #include "control-plane/providers/kubernetes/sightings.h"
 
+/* In between, the feed reports each new stray by itself, at far less cost than a list. */
+#define RELIST_INTERVAL SECONDS(600)
+
 static struct cluster *cluster_of(struct provider *provider)
 {
     return (struct cluster *)provider;
@@ -29,14 +32,8 @@ static result check_pool(struct provider *provider, const struct config *config,
 {
     (void)provider;
     (void)config;
-    const char *key = NULL;
-    json_t *value = NULL;
-    json_object_foreach (json_object_get(pool->shape, "labels"), key, value) {
-        if (text_starts_with(key, POD_KEY_PREFIX))
-            return complain(problem, ERR_INVALID,
-                            "pool %s: labels that start with " POD_KEY_PREFIX " are Ampoule's own",
-                            pool->name);
-    }
+    (void)pool;
+    (void)problem;
     return OK;
 }
 
@@ -150,8 +147,12 @@ static void discard(struct provider *provider, const char *cell_id)
 
 static void list(struct provider *provider)
 {
-    cluster_of(provider)->reports_found = true;
-    feed_relist(cluster_of(provider)->pods);
+    struct cluster *cluster = cluster_of(provider);
+    if (cluster->reports_found && clock_boot() - cluster->listed_at < RELIST_INTERVAL)
+        return;
+    cluster->reports_found = true;
+    cluster->listed_at = clock_boot();
+    feed_relist(cluster->pods);
 }
 
 static bool is_busy(struct provider *provider)

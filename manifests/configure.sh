@@ -1,0 +1,75 @@
+#!/bin/bash
+# Writes a new folder for `kubectl apply -k`: a configuration, fresh keys and a kustomization.
+#
+#   configure.sh gvisor|kata|base LINK_IP REGISTRY FOLDER
+#
+# "base" runs cells on the node's own kernel. LINK_IP is the cluster IP of the Service ampoule-link.
+# REGISTRY is what comes before /ampoule-sidecar in the images' names. Their digests are read from
+# IMAGE_DIR, which is where `make images` put them unless you set it.
+set -euo pipefail
+
+die() { echo "$0: $*" >&2; exit 2; }
+[ $# = 4 ] || die "usage: configure.sh gvisor|kata|base LINK_IP REGISTRY FOLDER"
+overlay=$1 link_ip=$2 registry=$3 folder=$4
+manifests=$(dirname "$0")
+images=${IMAGE_DIR:-$manifests/../build/images}
+
+case $overlay in
+gvisor) runtime_class=gvisor_lower_risk ;;
+kata) runtime_class=kata_microvm ;;
+base) runtime_class=shared_kernel ;;
+*) die "the first argument must be gvisor, kata or base" ;;
+esac
+[[ $link_ip =~ ^[0-9a-fA-F.:]+$ ]] || die "LINK_IP must be an IP address"
+[[ $link_ip != *:* ]] || link_ip="[$link_ip]"
+[ ! -e "$folder" ] || die "$folder exists, and its keys may be in use"
+for name in sidecar launcher control-plane python; do
+    [ -s "$images/$name.digest" ] || die "$images/$name.digest is missing; run make images"
+done
+
+image() { echo "$registry/ampoule-$1@$(<"$images/$1.digest")"; }
+
+umask 077
+mkdir -p "$folder"
+for key in signing.key default.token operator.token; do
+    openssl rand -hex 32 >"$folder/$key"
+done
+
+cat >"$folder/ampoule.yaml" <<END
+listen: 0.0.0.0:3217
+state_dir: /var/lib/ampoule/state
+signing_key_file: /etc/ampoule/keys/signing.key
+operator_token_file: /etc/ampoule/keys/operator.token
+tenants:
+  - {name: default, token_file: /etc/ampoule/keys/default.token}
+kubernetes:
+  namespace: ampoule-cells
+  link_address: "$link_ip:3218"
+  sidecar_image: $(image sidecar)
+  launcher_image: $(image launcher)
+pools:
+  - name: default
+    tenant: default
+    provider: kubernetes
+    runtime_class: $runtime_class
+    image: $(image python)
+    memory: 1Gi
+    target: 4
+    warm: 2
+END
+
+cat >"$folder/kustomization.yaml" <<END
+apiVersion: kustomize.config.k8s.io/v1beta1
+kind: Kustomization
+resources:
+  - $(realpath --relative-to="$folder" "$manifests/$overlay")
+images:
+  - name: ampoule-control-plane
+    newName: $registry/ampoule-control-plane
+    digest: $(<"$images/control-plane.digest")
+configMapGenerator:
+  - {name: ampoule-config, namespace: ampoule, files: [ampoule.yaml]}
+secretGenerator:
+  - {name: ampoule-keys, namespace: ampoule, files: [signing.key, default.token, operator.token]}
+END
+echo "Wrote $folder. Edit its ampoule.yaml if you like, and then: kubectl apply -k $folder"

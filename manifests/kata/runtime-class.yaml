@@ -1,0 +1,7 @@
+# The nodes' container runtime must have a handler of this name that runs Kata Containers.
+apiVersion: node.k8s.io/v1
+kind: RuntimeClass
+metadata: {name: kata}
+handler: kata
+overhead:
+  podFixed: {cpu: 250m, memory: 160Mi}

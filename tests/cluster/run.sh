@@ -1,0 +1,54 @@
+#!/bin/bash
+# Runs a command on a fresh test cluster that has Ampoule's images, and takes the cluster down.
+#
+#   run.sh BUILD_DIR COMMAND...
+#
+# K8S_BIN names a folder of etcd, kubectl, kubelet and kube-*. Without it they are installed from
+# conda-forge into BUILD_DIR/kubernetes. The components' logs are left in BUILD_DIR/cluster-logs.
+set -euo pipefail
+
+die() { printf '%s\n' "$@" >&2; exit 1; }
+[ $# -ge 2 ] || die "usage: $0 BUILD_DIR COMMAND..."
+build=$(realpath "$1")
+shift
+cluster=$(dirname "$0")/cluster.sh
+CONDA_PACKAGES=(kubernetes-{server,node,client}=1.34 etcd cni-plugins)
+
+install_kubernetes() {
+    local prefix=$build/kubernetes
+    K8S_BIN=$prefix/bin
+    [ ! -e "$prefix/installed" ] || return 0
+    command -v micromamba >/dev/null ||
+        die "The test cluster needs Kubernetes 1.34, which Debian does not package. Either" \
+            "  - put micromamba on PATH, to have it installed from conda-forge; or" \
+            "  - set K8S_BIN to a folder of etcd, kubectl, kubelet and kube-*, and K8S_CNI to" \
+            "    one of the CNI plugins; or" \
+            "  - test on a cluster of your own, as docs/kubernetes.md describes."
+    echo "Installing from conda-forge into $prefix: ${CONDA_PACKAGES[*]}"
+    rm -rf "$prefix"
+    micromamba create --yes --quiet --prefix "$prefix" --override-channels --channel conda-forge \
+        "${CONDA_PACKAGES[@]}" >/dev/null
+    touch "$prefix/installed"
+}
+
+take_down() {
+    "$cluster" down
+    rm -rf "$build/cluster-logs"
+    [ ! -d "$K8S_STATE/log" ] || mv "$K8S_STATE/log" "$build/cluster-logs"
+    rm -rf --one-file-system "$K8S_STATE"
+}
+
+[ "$EUID" = 0 ] || die "The test cluster needs root. docs/kubernetes.md says how to use another."
+[ -n "${K8S_BIN:-}" ] || install_kubernetes
+K8S_STATE=$(mktemp -d -t ampoule-cluster-XXXXXX)
+export K8S_BIN K8S_STATE
+trap take_down EXIT
+trap 'exit 130' INT TERM HUP
+
+"$cluster" up
+for archive in "$build"/images/*.tar; do
+    "$cluster" import "$archive" >/dev/null
+done
+# In the background, since a shell takes no signal while it waits for a foreground command.
+"$cluster" exec env AMPOULE_BUILD="$build" "$@" <&0 &
+wait $!
