@@ -261,13 +261,13 @@ cmd_node() {
 init_pid() {
     local pid
     [ -s "$S/run/cgroups" ] || return 1
-    for pid in $(cat "$(head -1 "$S/run/cgroups")/cgroup.procs" 2>/dev/null); do
+    while read -r pid; do
         if grep -qsP '^NSpid:.*\t\d+\t1$' "/proc/$pid/status" &&
             [ "$(cat "/proc/$pid/comm" 2>/dev/null)" = tini ]; then
             echo "$pid"
             return
         fi
-    done
+    done <<<"$(cat "$(head -1 "$S/run/cgroups")/cgroup.procs" 2>/dev/null)"
     return 1
 }
 

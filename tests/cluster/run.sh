@@ -12,7 +12,7 @@ die() { printf '%s\n' "$@" >&2; exit 1; }
 build=$(realpath "$1")
 shift
 cluster=$(dirname "$0")/cluster.sh
-CONDA_PACKAGES=(kubernetes-{server,node,client}=1.34 etcd cni-plugins)
+CONDA_PACKAGES=(kubernetes-{server,node,client}"=1.34" etcd cni-plugins)
 
 install_kubernetes() {
     local prefix=$build/kubernetes

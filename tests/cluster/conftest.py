@@ -1,0 +1,65 @@
+"""Fixtures for tests on a real cluster.
+
+def test_something(serve_pods, runtime):          # once under runc, and once under gVisor
+    server = serve_pods(kubernetes_pool(**runtime))
+    server.tenant.claim().run("true")             # or a client, with server.env
+"""
+
+import pytest
+from support import cluster
+from support.basics import wait_for
+
+
+@pytest.fixture(scope="session")
+def api():
+    if not cluster.KUBECONFIG:
+        pytest.exit("These tests need a cluster: run make test-k8s.", returncode=2)
+    if not cluster.LINK_HOST:
+        pytest.exit("Set K8S_LINK_HOST to an address at which pods reach us.", returncode=2)
+    api = cluster.Api()
+    yield api
+    api.close()
+
+
+@pytest.fixture
+def gvisor(api):
+    """The settings of a pool under gVisor, with a RuntimeClass that the test may do away with."""
+    name = cluster.unique_name()
+    api.create(cluster.RUNTIME_CLASSES, name, handler="runsc")
+    yield {"runtime_class": "gvisor_lower_risk", "runtime_class_name": name}
+    api.request("DELETE", f"{cluster.RUNTIME_CLASSES}/{name}")
+
+
+@pytest.fixture(params=["runc", "gvisor"])
+def runtime(request, gvisor):
+    return gvisor if request.param == "gvisor" else {"runtime_class": "shared_kernel"}
+
+
+@pytest.fixture
+def namespace(api):
+    namespace = cluster.Namespace.create(api)
+    yield namespace
+    api.delete(namespace.path)
+
+
+@pytest.fixture
+def serve_pods(namespace, gvisor):
+    """Starts a control plane with cells in the namespace. A pod left over fails the test."""
+    servers = []
+
+    def start(*pools, **settings):
+        server = cluster.kubernetes_server(namespace, pools, **settings)
+        servers.append(server)
+        server.start()
+        return server
+
+    yield start
+    for server in servers:
+        print(server.log_path.read_text())
+        server.close()
+    wait_for(lambda: not namespace.pods(), "every pod to go")
+
+
+def pytest_collection_modifyitems(items):
+    """The controllers take long to recover from an outage, and no test should wait for that."""
+    items.sort(key=lambda item: item.path.name == "test_outage.py")
