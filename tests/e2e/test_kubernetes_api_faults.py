@@ -1,0 +1,298 @@
+"""An API server that loses replies, throttles, falls silent or talks nonsense."""
+
+import itertools
+import json
+import signal
+import socket
+import ssl
+import threading
+
+import pytest
+from support.basics import PATIENCE, wait_for
+from support.client import receive
+from support.fake_control_plane import KeyPair
+from support.fake_kubernetes import FakeKubernetes, HangUp, failure
+from support.server import Server, pool
+from support.wire import Closed, Wire
+
+IMAGE = f"example.invalid/image@sha256:{'0' * 64}"
+
+
+class Rig:
+    """A control plane with one pool of one cell, on the stand-in."""
+
+    def __init__(self, folder):
+        self.api = FakeKubernetes(folder)
+        self.links = []
+        # Held, so that nothing else is given the port; a listener that reuses it may still bind.
+        self.link_port = socket.socket()
+        self.link_port.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        self.link_port.bind(("127.0.0.1", 0))
+        link = f"127.0.0.1:{self.link_port.getsockname()[1]}"
+        cells = pool(provider="kubernetes", target=1, runtime_class="shared_kernel")
+        section = {"namespace": "cells", "kubeconfig": "kubeconfig", "sidecar_image": IMAGE}
+        self.server = Server(
+            [cells | {"image": IMAGE, "launcher_path": "/launcher"}],
+            kubernetes=section | {"link_listen": link, "link_address": link},
+            health_interval_seconds=3600,
+        )
+
+    def start(self):
+        (self.server.dir / "kubeconfig").write_text(json.dumps(self.api.kubeconfig()))
+        self.server.start()
+
+    def close(self):
+        self.api.faults.clear()
+        self.api.is_silent = False
+        try:
+            self.server.close()
+        finally:
+            for link in [*self.links, self.link_port]:
+                link.close()
+            self.api.close()
+
+    def running_pod(self):
+        def find():
+            return [pod for pod in list(self.api.pods.values()) if "nodeName" in pod["spec"]]
+
+        return wait_for(find, "a pod to be let run")[0]
+
+    def dial(self, pod):
+        """Says hello as that pod's sidecar."""
+        metadata = pod["metadata"]
+        context = ssl.create_default_context(cadata=metadata["annotations"]["ampoule.dev/link-ca"])
+        plain = socket.create_connection(self.link_port.getsockname(), PATIENCE)
+        link = Wire(context.wrap_socket(plain, server_hostname="ampoule-link"))
+        self.links.append(link)
+        link.notify("hello", cell_id=metadata["labels"]["ampoule.dev/cell"], token=metadata["uid"])
+        return link
+
+    def lease(self):
+        """Gives the lease, its pod and its sidecar's link."""
+        pod = self.running_pod()
+        link = self.dial(pod)
+        assert link.notice()["type"] == "enrol"
+        link.notify("ready")
+        return self.server.tenant.claim(), pod, link
+
+    def first_cell(self):
+        cells = wait_for(lambda: self.server.operator.get("/v1/operator/cells").json["cells"], "it")
+        return cells[-1]
+
+
+@pytest.fixture
+def rig(tmp_path):
+    rig = Rig(tmp_path)
+    yield rig
+    rig.close()
+
+
+def hang_up(request):
+    raise HangUp
+
+
+def refuse(code, reason):
+    return lambda request: failure(code, reason)
+
+
+def stream(*events):
+    return lambda request: (200, iter(events))
+
+
+@pytest.mark.parametrize("reply", [None, failure(504, "Timeout"), (201, b"{")])
+def test_a_create_whose_reply_is_lost_makes_one_pod(rig, reply):
+    def create_in_secret(request):
+        rig.api.create(request)
+        return reply or hang_up(request)
+
+    # As under a quota that the first create has used up.
+    rig.api.faults["create"] = [create_in_secret] + [refuse(403, "Forbidden")] * 100
+    rig.start()
+
+    def settled():
+        cell = rig.first_cell()
+        return cell["provider_cell_id"] or cell["provider_absent"]
+
+    wait_for(settled, "the create to be settled")
+    (made,) = (event["object"] for event in rig.api.log if event["type"] == "ADDED")
+    cell = rig.first_cell()
+    assert made["metadata"]["uid"] in (cell["provider_cell_id"] or cell["evidence"])
+
+
+def test_a_404_does_not_settle_a_create_and_a_late_one_never_runs(rig):
+    rig.server.config["stop_timeout_seconds"] = 1
+    rig.api.faults["create"] = [refuse(504, "Timeout")] + [refuse(403, "Forbidden")] * 1000
+    rig.start()
+    wait_for(lambda: rig.first_cell()["phase"] == "quarantined", "quarantine")
+    assert rig.first_cell()["cleanup_pending"]
+    assert rig.api.seen("get")
+
+    rig.api.faults.clear()
+    wait_for(lambda: rig.first_cell()["provider_absent"], "a create to be answered")
+    late = rig.api.seen("create")[0]
+    name = late.body["metadata"]["name"]
+    wait_for(lambda: name not in rig.api.pods, "the pod that settled it to go")
+
+    rig.api.create(late)
+    wait_for(lambda: name not in rig.api.pods, "the late pod to go")
+    versions = [
+        each["object"] for each in rig.api.log if each["object"]["metadata"]["name"] == name
+    ]
+    assert all("schedulingGates" in pod["spec"] for pod in versions)
+
+
+def test_a_crash_during_a_create_leaks_no_pod(rig):
+    def create_and_crash(request):
+        rig.server.kill()
+        rig.api.create(request)
+        crashed.set()
+        raise HangUp
+
+    crashed = threading.Event()
+    rig.api.faults["create"] = [create_and_crash]
+    rig.server.config["pools"][0]["warm"] = 0
+    rig.start()
+    rig.server.config["pools"][0]["warm"] = 1
+    rig.server.config_path.write_text(json.dumps(rig.server.config))
+    rig.server.process.send_signal(signal.SIGHUP)
+    assert crashed.wait(PATIENCE)
+    (name,) = rig.api.pods
+
+    rig.start()
+    wait_for(lambda: name not in rig.api.pods, "the pod to go")
+    assert rig.first_cell()["provider_absent"]
+
+
+def test_retry_after_is_obeyed(rig):
+    rig.api.faults["create"] = [lambda _: (*failure(429, "TooManyRequests"), ("Retry-After", "2"))]
+    rig.start()
+    rig.running_pod()
+    first, second = rig.api.seen("create")
+    assert first.body == second.body
+    assert second.time - first.time > 1.9
+
+
+def test_the_gate_is_lifted_only_from_the_copy_that_was_read_back(rig):
+    def change_first(request):
+        pod = rig.api.pods[request.name]
+        pod["spec"]["hostPID"] = True
+        rig.api.store(pod)
+        return rig.api.patch(request)
+
+    rig.api.is_silent = True
+    rig.api.faults["patch"] = [change_first]
+    rig.start()
+    wait_for(lambda: rig.first_cell()["provider_absent"], "the cell to end")
+    assert rig.first_cell()["reason"] == "trust_split_violated"
+    assert "before it had a node" in rig.first_cell()["evidence"]
+
+
+GONE = {"type": "ERROR", "object": failure(410, "Expired")[1]}
+BREAKS = {
+    "410 as an event": stream(GONE),
+    "410 as a status": refuse(410, "Expired"),
+    "not JSON": stream(b"<html>\n"),
+    "half a line": stream(b'{"type": "MODI'),
+    "an endless line": stream(*[b" " * 2**20] * 40),
+}
+
+
+@pytest.mark.parametrize("fault", BREAKS)
+def test_a_broken_watch_is_made_good_by_a_paged_list(rig, fault):
+    for number in range(5):
+        rig.api.store({"metadata": {"name": f"another-pod-{number}"}, "spec": {}})
+    rig.start()
+    lease, pod, _ = rig.lease()
+
+    with rig.api.changed:
+        pod["spec"]["hostPID"] = True  # with no event, so that only a list can show it
+        rig.api.faults["list"] = [rig.api.list, refuse(410, "Expired")]
+        rig.api.faults["watch"] = [BREAKS[fault]]
+    status = lease.ending()
+    assert (status["reason"], status["detail"]) == (
+        "trust_split_violated",
+        "spec.hostPID was added",
+    )
+    assert not any(request.name.startswith("another") for request in rig.api.requests)
+
+
+def test_a_pod_that_a_list_lacks_is_noticed(rig):
+    rig.server.config["stop_timeout_seconds"] = 1
+    rig.start()
+    lease, _, _ = rig.lease()
+    with rig.api.changed:
+        rig.api.pods.clear()
+        rig.api.faults["watch"] = [stream(GONE)]
+    status = lease.ending()
+    assert (status["reason"], status["cleanup_pending"]) == ("pod_deleted", True)
+    write_off = f"/v1/operator/cells/{lease.cell_id}/write-off"
+    rig.server.operator.post(write_off, {"reason": "it was never real"}).expect(200)
+
+
+def test_a_watch_goes_on_from_its_bookmark(rig):
+    def bookmark(request):
+        mark = {"type": "BOOKMARK", "object": {"metadata": {"resourceVersion": "777"}}}
+        return 200, itertools.chain(rig.api.events_after(777), [mark])
+
+    rig.server.config["pools"] = []
+    rig.api.faults["watch"] = [bookmark] * 3
+    rig.start()
+    wait_for(lambda: any(w.query["resourceVersion"] == "777" for w in rig.api.seen("watch")), "it")
+
+
+def test_with_a_silent_watch_each_command_needs_a_direct_read(rig):
+    rig.start()
+    lease, pod, link = rig.lease()
+    rig.api.is_silent = True
+    rig.api.faults["list"] = [refuse(503, "ServiceUnavailable")] * 1000
+    wait_for(lambda: rig.server.events("kubernetes_watch_lost"), "the silence to be noticed")
+
+    pending = lease.send("POST", "/activate", {})
+    link.accept().reply({})
+    receive(pending).expect(200)
+
+    # A proxy's 404 says nothing about the pod.
+    for fault in (refuse(500, "InternalError"), lambda _: (404, b"no route")):
+        rig.api.faults["get"] = [fault]
+        lease.request("POST", "/commands", {"argv": ["true"]}).expect(503, "boundary_unverified")
+
+    pod["spec"]["runtimeClassName"] = "another"
+    assert lease.request("POST", "/commands", {"argv": ["true"]}).status in (409, 503)
+    status = lease.ending()
+    assert status["reason"] == "runtime_class_boundary_unverified"
+    assert status["provider_absent"]
+    link.wait_closed()
+    assert not link.opened
+
+
+def test_a_rotated_token_is_used(rig):
+    rig.start()
+    rig.running_pod()
+    assert rig.api.requests[0].token == "first-token"
+    rig.api.token_file.with_suffix(".new").write_text("second-token\n")
+    rig.api.token_file.with_suffix(".new").replace(rig.api.token_file)
+    wait_for(lambda: rig.api.requests[-1].token == "second-token", "the new token")
+
+
+def test_a_review_that_ignores_the_audience_admits_nobody(rig):
+    def ignore_audience(request):
+        code, review = rig.api.review(request)
+        del review["status"]["audiences"]
+        return code, review
+
+    rig.api.faults["review"] = [ignore_audience]
+    rig.start()
+    with pytest.raises(Closed):
+        rig.dial(rig.running_pod()).notice()
+    assert rig.dial(rig.running_pod()).notice()["type"] == "enrol"
+
+
+def test_a_server_with_another_certificate_is_sent_nothing(rig, tmp_path):
+    (tmp_path / "other").mkdir()
+    rig.api.http.tls = KeyPair.make(tmp_path / "other", "localhost").server_context()
+    rig.start()
+    failed = wait_for(lambda: rig.server.tenant.pool()["last_failure"], "a cell to fail")
+    assert failed["reason"] == "api_unavailable"
+    assert "certificate" in failed["detail"]
+    wait_for(lambda: rig.first_cell()["phase"] == "destroyed", "the cell to end")
+    assert not rig.api.requests

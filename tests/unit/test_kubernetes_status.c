@@ -1,0 +1,145 @@
+#include "tests/unit/unit.h"
+
+#include "control-plane/providers/kubernetes/status.h"
+
+#define DELETING "'deletionTimestamp': 'now'"
+#define PHASE_BY_KUBELET \
+    ", 'managedFields': [{'fieldsV1': {'f:status': {'f:phase': {}, 'f:containerStatuses': {}}}}]"
+#define PHASE_BY_ANOTHER                                                            \
+    ", 'managedFields': [{'fieldsV1': {'f:status': {'f:containerStatuses': {}}}}, " \
+    "{'fieldsV1': {'f:status': {'f:phase': {}}}}]"
+#define ALIVE "'name': 'a-pod'"
+
+#define RUNNING "{'running': {}}"
+#define WAITING "{'waiting': {'reason': 'PodInitializing'}}"
+#define EXITED(code) "{'terminated': {'exitCode': " #code "}}"
+#define OOM_KILLED "{'terminated': {'exitCode': 137, 'reason': 'OOMKilled'}}"
+#define STATES(workload, sidecar)                                         \
+    "'containerStatuses': [{'name': 'workload', 'state': " workload "}, " \
+    "{'name': 'sidecar', 'state': " sidecar "}]"
+
+#define SANDBOX(status) "{'type': 'PodReadyToStartContainers', 'status': '" status "'}"
+#define COLLECTED "{'type': 'DisruptionTarget', 'status': 'True', 'reason': 'DeletionByPodGC'}"
+#define FAILED(conditions) ", 'phase': 'Failed', 'conditions': [" conditions "]"
+#define REJECTED "'phase': 'Failed', 'reason': 'OutOfcpu', 'message': 'Pod was rejected: full'"
+
+static json_t *pod_of(const char *metadata, const char *status)
+{
+    SCOPED(text_drop)
+    char *text = text_format("{'metadata': {'uid': 'u', %s}, 'status': {%s}, 'spec': {'nodeName': "
+                             "'n', 'containers': [{'name': 'workload'}, {'name': 'sidecar'}]}}",
+                             metadata, status);
+    return json_of(text);
+}
+
+static bool is_proof(const json_t *pod)
+{
+    SCOPED(text_drop) char *evidence = status_proof_of_deletion(pod);
+    return evidence != NULL;
+}
+
+static void only_the_kubelets_last_word_is_proof(void **state)
+{
+    static const struct {
+        bool is_proof;
+        const char *metadata;
+        const char *status;
+    } cases[] = {
+        {true, DELETING, STATES(EXITED(137), EXITED(0)) FAILED(SANDBOX("False"))},
+        {true, DELETING PHASE_BY_KUBELET, STATES(WAITING, WAITING) FAILED(SANDBOX("False"))},
+        {true, DELETING, REJECTED},
+        {false, ALIVE, STATES(EXITED(137), EXITED(0)) FAILED(SANDBOX("False"))},
+        {false, DELETING, STATES(EXITED(137), EXITED(0)) FAILED(SANDBOX("True"))},
+        {false, DELETING, STATES(EXITED(137), EXITED(0)) FAILED("")},
+        {false, DELETING PHASE_BY_KUBELET, STATES(RUNNING, EXITED(0)) FAILED(SANDBOX("False"))},
+        {false, DELETING PHASE_BY_KUBELET, "'message': ''" FAILED(SANDBOX("False"))},
+        {false, DELETING, "'phase': 'Pending'"},
+        {false, DELETING, REJECTED ", " STATES(RUNNING, RUNNING)},
+        /* The node was lost, and the garbage collector wrote the phase. */
+        {false, DELETING, STATES(RUNNING, RUNNING) FAILED(SANDBOX("True") ", " COLLECTED)},
+        {false, DELETING PHASE_BY_ANOTHER, STATES(WAITING, WAITING) FAILED(SANDBOX("False"))},
+        {false, DELETING PHASE_BY_KUBELET,
+         STATES(WAITING, WAITING) FAILED(SANDBOX("False") ", " COLLECTED)},
+    };
+    (void)state;
+    for (size_t i = 0; i < COUNT(cases); i++) {
+        SCOPED(json_drop) json_t *pod = pod_of(cases[i].metadata, cases[i].status);
+        if (is_proof(pod) != cases[i].is_proof)
+            fail_msg("misjudged: %s, %s", cases[i].metadata, cases[i].status);
+    }
+}
+
+static void a_container_with_no_status_withholds_the_proof(void **state)
+{
+    SCOPED(json_drop)
+    json_t *pod = pod_of(DELETING, STATES(EXITED(0), EXITED(0)) FAILED(SANDBOX("False")));
+    (void)state;
+    assert_true(is_proof(pod));
+    json_object_set_new(json_object_get(pod, "spec"), "ephemeralContainers",
+                        json_of("[{'name': 'debugger'}]"));
+    assert_false(is_proof(pod));
+}
+
+static void a_pod_with_no_node_is_gone_once_it_is_deleted(void **state)
+{
+    SCOPED(json_drop) json_t *alive = pod_of(ALIVE, "");
+    SCOPED(json_drop) json_t *deleted = pod_of(DELETING, "");
+    (void)state;
+    json_object_del(json_object_get(alive, "spec"), "nodeName");
+    json_object_del(json_object_get(deleted, "spec"), "nodeName");
+    assert_false(is_proof(alive));
+    assert_true(is_proof(deleted));
+    json_object_del(deleted, "spec");
+    assert_false(is_proof(deleted));
+}
+
+static void a_death_is_blamed_on_its_cause(void **state)
+{
+    static const struct {
+        const char *reason;
+        bool deletion_is_ours;
+        const char *metadata;
+        const char *status;
+    } cases[] = {
+        {"", false, ALIVE, STATES(RUNNING, WAITING)},
+        {"sidecar_lost", false, ALIVE, STATES(EXITED(1), EXITED(137))},
+        {"sidecar_lost", false, ALIVE, STATES(RUNNING, EXITED(1))},
+        {"launcher_lost", false, ALIVE, STATES(EXITED(137), EXITED(1))},
+        {"pod_deleted", false, DELETING, STATES(EXITED(137), EXITED(137))},
+        {"", true, DELETING, STATES(EXITED(137), EXITED(137))},
+        {"out_of_memory", true, DELETING, STATES(OOM_KILLED, EXITED(137))},
+        {"evicted", false, ALIVE, "'reason': 'Evicted', " STATES(EXITED(137), EXITED(137))},
+        {"pod_deadline_exceeded", false, ALIVE, "'reason': 'DeadlineExceeded'"},
+        {"pod_refused", false, ALIVE, REJECTED},
+    };
+    (void)state;
+    for (size_t i = 0; i < COUNT(cases); i++) {
+        SCOPED(json_drop) json_t *pod = pod_of(cases[i].metadata, cases[i].status);
+        const char *reason = status_cause_of_death(pod, cases[i].deletion_is_ours).reason;
+        assert_string_equal(reason != NULL ? reason : "", cases[i].reason);
+    }
+}
+
+static void a_containers_last_words_cannot_forge_a_line(void **state)
+{
+    SCOPED(json_drop)
+    json_t *pod =
+        pod_of(ALIVE, STATES("{'terminated': {'exitCode': 3, 'message': 'a\\nb\\u001b\\u00e9'}}",
+                             RUNNING));
+    (void)state;
+    assert_string_equal(status_cause_of_death(pod, false).detail,
+                        "container workload exited with 3. a b   ");
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(only_the_kubelets_last_word_is_proof),
+        cmocka_unit_test(a_container_with_no_status_withholds_the_proof),
+        cmocka_unit_test(a_pod_with_no_node_is_gone_once_it_is_deleted),
+        cmocka_unit_test(a_death_is_blamed_on_its_cause),
+        cmocka_unit_test(a_containers_last_words_cannot_forge_a_line),
+    };
+    json_setup();
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
