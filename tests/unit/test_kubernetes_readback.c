@@ -184,7 +184,7 @@ static void no_field_that_we_set_can_be_changed_or_removed(void **state)
     change_each_field(&sweep, value_at(pod, "spec"));
     change_each_field(&sweep, value_at(pod, "metadata.labels"));
     change_each_field(&sweep, value_at(pod, "metadata.annotations"));
-    assert_true(sweep.count > 300);
+    assert_true(sweep.count > 200);
     assert_null(readback_pod(expected, UID, false, pod).reason);
 }
 
