@@ -63,6 +63,9 @@ static void *feed(void *argument)
     SCOPED(client_drop) struct client client = client_of(session, helper->ended);
     uint8_t *chunk = allocate(INPUT_CHUNK_MAX);
 
+    /* Each piece costs a round trip, so if this is a pipe, let a whole one gather in it meanwhile.
+     */
+    (void)fcntl(helper->fd, F_SETPIPE_SZ, (int)INPUT_CHUNK_MAX);
     result outcome = feed_input(helper, &client, chunk);
     free(chunk);
     /*

@@ -51,21 +51,46 @@ static RESULT outlet_write(struct outlet *outlet, int cancel, struct span bytes)
     return OK;
 }
 
-static RESULT take_line(struct follower *follower, struct span line, struct problem *problem)
+static RESULT pass_on(struct follower *follower, struct outlet *outlet, struct span base64,
+                      struct problem *problem)
 {
     int cancel = follower->execution->remote->client->cancel;
-    SCOPED(json_drop) json_t *event = NULL;
+    SCOPED(buffer_drop) struct buffer bytes = {0};
 
-    TRY(complain_about(problem, "the command's output", json_read(line, JSON_DEPTH_MAX, &event)));
+    TRY(complain_about(problem, outlet->stream, base64_decode(base64, &bytes)));
+    return complain_about(problem, outlet->stream,
+                          outlet_write(outlet, cancel, buffer_span(&bytes)));
+}
+
+/* Knows a line of output in the spelling that our server uses, since parsing it is slow. */
+static bool is_plain_output(struct span line, const struct outlet *outlet, struct span *base64)
+{
+    SCOPED(text_drop) char *start = text_format("{\"stream\":\"%s\",\"base64\":\"", outlet->stream);
+    const char *end = "\"}\n";
+
+    if (line.size < strlen(start) + strlen(end) || memcmp(line.data, start, strlen(start)) != 0)
+        return false;
+    span_take(&line, strlen(start));
+    *base64 = span_take(&line, line.size - strlen(end));
+    return memcmp(line.data, end, line.size) == 0 &&
+           memchr(base64->data, '"', base64->size) == NULL &&
+           memchr(base64->data, '\\', base64->size) == NULL;
+}
+
+static RESULT take_line(struct follower *follower, struct span line, struct problem *problem)
+{
+    SCOPED(json_drop) json_t *event = NULL;
+    struct span base64 = {0};
+
     for (size_t i = 0; i < COUNT(follower->outlets); i++) {
-        struct outlet *outlet = &follower->outlets[i];
-        if (!text_equal(json_get_text(event, "stream"), outlet->stream))
-            continue;
-        SCOPED(buffer_drop) struct buffer bytes = {0};
-        result outcome = base64_decode(json_span(json_object_get(event, "base64")), &bytes);
-        if (!failed(outcome))
-            outcome = outlet_write(outlet, cancel, buffer_span(&bytes));
-        return complain_about(problem, outlet->stream, outcome);
+        if (is_plain_output(line, &follower->outlets[i], &base64))
+            return pass_on(follower, &follower->outlets[i], base64, problem);
+    }
+    TRY(complain_about(problem, "the command's output", json_read(line, JSON_DEPTH_MAX, &event)));
+    base64 = json_span(json_object_get(event, "base64"));
+    for (size_t i = 0; i < COUNT(follower->outlets); i++) {
+        if (text_equal(json_get_text(event, "stream"), follower->outlets[i].stream))
+            return pass_on(follower, &follower->outlets[i], base64, problem);
     }
     if (!json_is_true(json_object_get(event, "ok")))
         return client_explain(event, problem);

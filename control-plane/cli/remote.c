@@ -8,6 +8,7 @@
 
 #define CLAIM_WAIT_SECONDS 86400
 #define CLAIM_TURN SECONDS(1)
+#define CLAIMS_MAX 3
 #define KEEPALIVES_PER_PERIOD 5
 #define PROOF_TIME_MAX SECONDS(900)
 
@@ -87,16 +88,29 @@ static RESULT wait_for_answer(struct client *client, const char *pool, struct ca
     return complain(problem, ERR_SYSTEM, "interrupted");
 }
 
+/* A conflict means that the lease ended before its answer reached us. Nothing ran, so claim anew.
+ */
+static RESULT ask_for_lease(struct client *client, const struct order *order, const char *label,
+                            struct call *call, struct problem *problem)
+{
+    for (int claims = 1;; claims++) {
+        SCOPED(json_drop) json_t *request = claim_request(client->session, order, label);
+        call->json = request;
+        result outcome = wait_for_answer(client, order->pool, call, problem);
+        call->json = NULL;
+        if (!call_refused_as(call, "conflict") || claims == CLAIMS_MAX)
+            return outcome;
+    }
+}
+
 result remote_claim(struct remote *remote, struct client *client, const struct order *order,
                     const char *label, struct problem *problem)
 {
-    SCOPED(json_drop) json_t *request = claim_request(client->session, order, label);
     SCOPED(call_drop) struct call call = {.method = "POST", .path = "/sterile-cells/claim"};
 
     *remote = (struct remote){.client = client, .released = -1};
-    call.json = request;
     call.hang_up = CLAIM_TURN;
-    TRY(wait_for_answer(client, order->pool, &call, problem));
+    TRY(ask_for_lease(client, order, label, &call, problem));
 
     json_t *lease = json_object_get(call.answer, "lease");
     if (!json_is_object(lease))

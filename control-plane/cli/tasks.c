@@ -179,6 +179,17 @@ static struct task *add_task(struct tasks *tasks, size_t line)
     return &tasks->all[tasks->count++];
 }
 
+static const char *describe_malformed(struct span line, result parsed)
+{
+    if (line.data[0] == '[')
+        return "this is a JSON array, which `jq -c '.[]'` turns into lines";
+    if (line.data[0] != '{')
+        return "this line does not start with {";
+    if (span_contains(line, span_of_text("NaN")) || span_contains(line, span_of_text("Infinity")))
+        return "not valid JSON, which has no NaN or Infinity";
+    return result_text(parsed);
+}
+
 static RESULT read_line(struct tasks *tasks, size_t number, struct span line,
                         struct problem *problem)
 {
@@ -189,7 +200,7 @@ static RESULT read_line(struct tasks *tasks, size_t number, struct span line,
     if (failed(parsed) || !json_is_object(task->source))
         return complain(problem, ERR_INVALID,
                         "%s:%zu: %s; a task file has one JSON object on each line", tasks->name,
-                        number, failed(parsed) ? result_text(parsed) : "not an object");
+                        number, describe_malformed(line, parsed));
     read_task(task, &fault);
     if (fault.kind != FAULT_NONE)
         return complain(problem, ERR_INVALID, "%s:%zu: %s", tasks->name, number, fault.message);

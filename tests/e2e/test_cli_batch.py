@@ -97,7 +97,9 @@ def test_a_file_as_people_save_it_gives_the_clean_result(cli, spelling):
         (b'{"id": "2", "id": "3"}', "the JSON has a duplicate key"),
         (b'{"id": "\xe9"}', "the JSON is not valid UTF-8"),
         (b'{"id": "2",', "the JSON ends too early"),
-        (b"[]", "not an object"),
+        (b"[]", "this is a JSON array"),
+        (b"# a comment", "this line does not start with {"),
+        (b'{"id": NaN}', "not valid JSON, which has no NaN"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )

@@ -1,8 +1,8 @@
 """`ampoule run`: streams, exit codes, signals, and what is left afterwards."""
 
-import contextlib
 import os
 import random
+import select
 import signal
 from pathlib import Path
 
@@ -19,6 +19,19 @@ def test_it_prints_42_and_leaves_nothing_behind(any_cli):
     assert (done.returncode, done.stdout, done.stderr) == (0, b"42\n", b"")
     assert any_cli.leftovers() == []
     assert list(any_cli.cwd.iterdir()) == []
+
+
+def test_every_process_of_an_embedded_run_has_gone_when_it_returns(cli):
+    process = cli.start("run", "sh", "-c", "sleep 999 & echo up; read line")
+    read_until(process.stdout, b"up")
+    family = descendants(process.pid)
+    assert sum(map(is_sidecar, family)) == 1, "it has made a spare cell"
+    pidfds = [os.pidfd_open(pid) for pid in family]
+    process.stdin.write(b"\n")
+    assert process.wait(PATIENCE) == 0
+    assert select.select(pidfds, [], [], 0)[0] == pidfds
+    for pidfd in pidfds:
+        os.close(pidfd)
 
 
 def test_all_three_streams_carry_exact_bytes_past_the_cap_on_kept_output(cli):
@@ -140,21 +153,37 @@ def test_kill_9_leaves_nothing_behind(any_cli):
     process = any_cli.start(*words, env={"AMPOULE_KEEPALIVE_SECONDS": "3"})
     read_until(process.stdout, b"up")
     assert len(any_cli.leftovers()) > 1
+    family = [os.pidfd_open(pid) for pid in descendants(process.pid)]
     process.kill()
     wait_for(lambda: any_cli.leftovers() == [], "the clean-up")
+    for member in family:
+        assert select.select([member], [], [], PATIENCE)[0], "a process is still running"
+        os.close(member)
 
 
 def children(pid):
     return [int(child) for child in Path(f"/proc/{pid}/task/{pid}/children").read_text().split()]
 
 
+def descendants(pid):
+    return [found for child in children(pid) for found in (child, *descendants(child))]
+
+
+def embedded_server(process):
+    (keeper,) = children(process.pid)
+    (server,) = children(keeper)
+    return server
+
+
+def is_sidecar(pid):
+    return Path(f"/proc/{pid}/comm").read_text() == "ampoule-sidecar\n"
+
+
 @pytest.mark.parametrize("how", [signal.SIGKILL, signal.SIGTERM])
 def test_the_death_of_the_embedded_server_is_a_failure_that_leaves_nothing(cli, how):
     process = cli.start("run", "--", "sh", "-c", "echo up; sleep 999; :", cli.dir)
     read_until(process.stdout, b"up")
-    (keeper,) = children(process.pid)
-    (server,) = children(keeper)
-    os.kill(server, how)
+    os.kill(embedded_server(process), how)
     assert process.wait(PATIENCE) == 125
     assert b"the embedded control plane has stopped" in process.stderr.read()
     assert cli.leftovers() == []
@@ -163,10 +192,8 @@ def test_the_death_of_the_embedded_server_is_a_failure_that_leaves_nothing(cli, 
 def test_a_lost_cell_is_never_a_result(cli):
     process = cli.start("run", "--", "sh", "-c", "echo up; sleep 999")
     read_until(process.stdout, b"up")
-    for pid, words in cli.processes().items():
-        if words.partition(b"\0")[0].endswith(b"ampoule-sidecar"):
-            with contextlib.suppress(ProcessLookupError):
-                os.kill(pid, signal.SIGKILL)
+    (sidecar,) = (pid for pid in children(embedded_server(process)) if is_sidecar(pid))
+    os.kill(sidecar, signal.SIGKILL)
     assert process.wait(PATIENCE) == 125
     assert b"cell_lost" in process.stderr.read()
     assert cli.leftovers() == []

@@ -7,6 +7,7 @@ import socket
 import pytest
 from support.basics import PATIENCE, wait_for
 from support.cli import by_id, read_until, shell
+from support.client import Lease
 from support.meddler import meddler
 from support.server import pool
 
@@ -132,7 +133,7 @@ def test_losing_each_first_answer_claims_and_runs_nothing_twice(served_cli, loss
     seen, leases = set(), set()
 
     def lose_first(method, path, reply):
-        if path.endswith("/claim"):
+        if path.endswith("/claim") and reply.status == 200:
             leases.add(reply.json["lease"]["lease_id"])
         is_first = (method, path) not in seen
         seen.add((method, path))
@@ -144,6 +145,22 @@ def test_losing_each_first_answer_claims_and_runs_nothing_twice(served_cli, loss
     assert result["stdout"] == "10\nx\nfile"
     assert leases == {result["lease_id"]}
     assert served_cli.leftovers() == []
+
+
+def test_a_lease_that_ended_before_its_answer_came_is_claimed_anew(served_cli):
+    lost = []
+
+    def end_first_lease(method, path, reply):
+        if not path.endswith("/claim") or lost:
+            return reply
+        lost.append(Lease(served_cli.server.tenant, reply.json))
+        lost[0].release().expect(202)
+        return None
+
+    with meddler(served_cli.server, end_first_lease) as env:
+        result = served_cli.batch([shell("a", "true")], env=env)["a"]
+    assert result["exit_code"] == 0
+    assert result["cell_id"] != lost[0].cell_id
 
 
 def test_output_that_a_broken_connection_lost_is_never_passed_over(served_cli):
@@ -158,6 +175,16 @@ def test_output_that_a_broken_connection_lost_is_never_passed_over(served_cli):
         done = served_cli("run", "echo", "gone", env=env)
     assert (done.returncode, done.stdout) == (125, b"")
     assert b"5 bytes of stdout were lost" in done.stderr
+
+
+def test_output_is_understood_however_its_json_is_spelt(served_cli):
+    def respell(method, path, reply):
+        lines = (json.dumps(json.loads(line), sort_keys=True) for line in reply.body.splitlines())
+        return reply.status, "".join(f"{line}\n" for line in lines).encode()
+
+    with meddler(served_cli.server, respell) as env:
+        done = served_cli("run", "sh", "-c", "echo out; echo err >&2", env=env)
+    assert (done.returncode, done.stdout, done.stderr) == (0, b"out\n", b"err\n")
 
 
 def test_a_cell_that_is_not_proven_gone_fails_the_command(served_cli):

@@ -169,13 +169,13 @@ result handle_collect(struct request *request)
 static void pass_on_line(struct request *request, enum frame_kind kind, struct span bytes)
 {
     const char *stream = kind == FRAME_STDERR ? "stderr" : "stdout";
-    SCOPED(json_drop) json_t *event = NULL;
-    SCOPED(buffer_drop) struct buffer line = {0};
+    SCOPED(json_drop) json_t *base64 = base64_encode(bytes);
+    SCOPED(text_drop) char *line = NULL;
 
-    event = json_pack("{ss so}", "stream", stream, "base64", base64_encode(bytes));
-    json_write(&line, event);
-    buffer_append(&line, span_of_text("\n"));
-    reply_piece(request, STREAM_LINES, buffer_span(&line));
+    /* Base64 needs no escaping, and jansson's search for some would be most of the work. */
+    line =
+        text_format("{\"stream\":\"%s\",\"base64\":\"%s\"}\n", stream, json_string_value(base64));
+    reply_piece(request, STREAM_LINES, span_of_text(line));
 }
 
 static result on_followed(struct request *request, json_t *answer, const struct call_output *output)
