@@ -66,27 +66,6 @@ result fleet_reconfigure(struct fleet *fleet, const struct config *config, struc
     return OK;
 }
 
-/*
- * Within one boot of the machine, steady time goes on exactly where it was. After another, the
- * best that is known is the wall clock, but never less than the last change to a cell.
- */
-static RESULT resume_clock(struct fleet *fleet)
-{
-    struct installation installation = {0};
-    TRY(store_installation(fleet->store, &installation));
-
-    int64_t floor_base = installation.clock_floor - fleet->context.boot_clock();
-    bool same_boot = text_equal(installation.boot_id, fleet->context.boot_id);
-    fleet->clock_base = floor_base;
-    if (same_boot && installation.clock_base > floor_base)
-        fleet->clock_base = installation.clock_base;
-    fleet_now(fleet);
-
-    TEXT_COPY(installation.boot_id, fleet->context.boot_id);
-    installation.clock_base = fleet->clock_base;
-    return store_installation_save(fleet->store, &installation);
-}
-
 struct takeover {
     struct fleet *fleet;
     json_t *kept_alive; /* the ids of leased cells that have a keepalive */
@@ -118,7 +97,7 @@ static RESULT take_over(struct fleet *fleet)
     SCOPED(json_drop) json_t *kept_alive = json_array();
     struct takeover takeover = {.fleet = fleet, .kept_alive = kept_alive};
 
-    TRY(resume_clock(fleet));
+    TRY(steady_resume(fleet));
     TRY(store_cell_each_unsettled(fleet->store, take_over_cell, &takeover));
 
     /* No keepalive could reach us while we were down. */

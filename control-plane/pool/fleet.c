@@ -1,4 +1,4 @@
-/* The fleet's clock, and its turn: decide, commit, act. */
+/* The fleet's turn: decide, commit, act. */
 #include "control-plane/pool/fleet.h"
 
 #include <stdlib.h>
@@ -44,16 +44,6 @@ void fleet_drop(struct fleet **dropped)
 void fleet_set_provider(struct fleet *fleet, enum provider_kind kind, struct provider *provider)
 {
     fleet->providers[kind] = provider;
-}
-
-struct moment fleet_now(struct fleet *fleet)
-{
-    int64_t wall = fleet->context.wall_clock();
-    int64_t boot = fleet->context.boot_clock();
-
-    if (boot + fleet->clock_base < wall)
-        fleet->clock_base = wall - boot;
-    return (struct moment){.wall = wall, .steady = boot + fleet->clock_base};
 }
 
 const struct config *fleet_config(const struct fleet *fleet)
@@ -104,7 +94,8 @@ static RESULT decide(struct fleet *fleet)
     TRY(records_expire(fleet));
     waiting_serve(fleet);
     TRY(pools_decide(fleet));
-    return trackers_decide(fleet);
+    TRY(trackers_decide(fleet));
+    return steady_record(fleet);
 }
 
 static void recover(struct fleet *fleet)

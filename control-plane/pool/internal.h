@@ -55,7 +55,9 @@ struct fleet {
     struct keyring keyring;
     struct provider *providers[PROVIDER_KIND_COUNT];
     struct pool_state *pools; /* one for each of config->pools */
-    int64_t clock_base;
+    int64_t clock_base;               /* steady time less boot time */
+    int64_t clock_lead;               /* steady time less wall time */
+    struct installation installation; /* as it was last written */
     bool is_draining;
     bool store_is_failing;
 
@@ -76,6 +78,10 @@ struct fleet {
 
 /* fleet.c */
 void fleet_reconsider(struct fleet *fleet);
+
+/* steady.c */
+RESULT steady_resume(struct fleet *fleet);
+RESULT steady_record(struct fleet *fleet);
 
 /* records.c: every write of a cell goes through these, so that it is announced and acted on. */
 RESULT record_insert(struct fleet *fleet, struct cell *cell);

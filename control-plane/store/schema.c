@@ -13,6 +13,7 @@ static const char version_1[] =
     "  id TEXT NOT NULL,"
     "  boot_id TEXT,"
     "  clock_base INTEGER NOT NULL,"
+    "  clock_lead INTEGER NOT NULL DEFAULT 0,"
     "  probes INTEGER NOT NULL DEFAULT 0"
     ") STRICT;"
 

@@ -11,6 +11,7 @@ static const struct column installation_columns[] = {
     {"id", COLUMN_TEXT, MEMBER(installation, id)},
     {"boot_id", COLUMN_TEXT, MEMBER(installation, boot_id)},
     {"clock_base", COLUMN_NUMBER, MEMBER(installation, clock_base)},
+    {"clock_lead", COLUMN_NUMBER, MEMBER(installation, clock_lead)},
     {"clock_floor", COLUMN_NUMBER, MEMBER(installation, clock_floor)},
     {0},
 };
@@ -147,7 +148,7 @@ result store_installation(struct store *store, struct installation *installation
 {
     static const struct query query = {
         installation_columns,
-        "SELECT id, boot_id, clock_base,"
+        "SELECT id, boot_id, clock_base, clock_lead,"
         " (SELECT max(changed_steady) FROM cells INDEXED BY cells_due WHERE deadline IS NOT NULL)"
         " AS clock_floor FROM installation",
     };
@@ -158,7 +159,8 @@ result store_installation_save(struct store *store, const struct installation *i
 {
     static const struct query query = {
         installation_columns,
-        "UPDATE installation SET boot_id = :boot_id, clock_base = :clock_base",
+        "UPDATE installation SET boot_id = :boot_id, clock_base = :clock_base,"
+        " clock_lead = :clock_lead",
     };
     return query_write(store, &query, installation);
 }

@@ -28,6 +28,7 @@ struct installation {
     char id[UUID_SIZE];
     char boot_id[UUID_SIZE]; /* of the machine's boot in which clock_base holds */
     int64_t clock_base;      /* steady time less boot time */
+    int64_t clock_lead;      /* steady time less wall time */
     int64_t clock_floor;     /* read only: the steady time of the last change to a live cell */
 };
 
