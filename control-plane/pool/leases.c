@@ -45,9 +45,17 @@ result lease_check_live(const struct cell *cell)
     return cell->phase == PHASE_LEASED ? OK : fail(ERR_CONFLICT, "the lease is no longer live");
 }
 
+/* A worker's cell gets a disposition only by a release, and a wrong fence replaces its reason. */
+static bool was_released(const struct cell *cell)
+{
+    if (cell_is_of_pool(cell))
+        return text_equal(cell->reason, REASON_RELEASED);
+    return cell->disposition != DISPOSITION_NONE;
+}
+
 result lease_release(struct fleet *fleet, struct cell *cell, enum disposition disposition)
 {
-    if (text_equal(cell->reason, REASON_RELEASED)) {
+    if (was_released(cell)) {
         if (cell->disposition != disposition)
             return fail(ERR_CONFLICT, "the lease was released with another disposition");
         return OK;
