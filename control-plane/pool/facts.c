@@ -26,6 +26,13 @@ void tracker_note_fault(struct tracker *tracker, const char *reason, const char 
     }
 }
 
+/* A claim that comes before the next turn must not pass those that wait for this cell. */
+static void offer_if_claimable(struct fleet *fleet, const struct tracker *tracker)
+{
+    if (facts_allow_claim(&tracker->facts))
+        fleet->due.waiting = 0;
+}
+
 static void on_created(void *fleet, const char *cell_id, const char *provider_cell_id)
 {
     struct tracker *tracker = news_of(fleet, cell_id);
@@ -42,8 +49,10 @@ static void on_verified(void *fleet, const char *cell_id)
 {
     struct tracker *tracker = news_of(fleet, cell_id);
 
-    if (tracker != NULL && tracker->asked == ASKED_TO_WATCH)
-        tracker->facts.verified = true;
+    if (tracker == NULL || tracker->asked != ASKED_TO_WATCH)
+        return;
+    tracker->facts.verified = true;
+    offer_if_claimable(fleet, tracker);
 }
 
 static void on_faulted(void *fleet, const char *cell_id, const char *reason, const char *detail)
@@ -95,6 +104,7 @@ void fleet_link_changed(struct fleet *fleet, const char *cell_id, bool is_ready)
     if (tracker->facts.linked && !is_ready)
         tracker->facts.unlinked_since = fleet_now(fleet).steady;
     tracker->facts.linked = is_ready;
+    offer_if_claimable(fleet, tracker);
 }
 
 void fleet_link_fault(struct fleet *fleet, const char *cell_id, const char *reason,

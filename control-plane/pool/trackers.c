@@ -101,8 +101,6 @@ static RESULT decide(struct fleet *fleet, struct tracker *tracker)
     };
     while (cell_decide(&cell, &tracker->facts, &policy, fleet_now(fleet)))
         TRY(record_update(fleet, &cell));
-    if (cell.phase == PHASE_READY)
-        fleet->due.waiting = 0; /* its link may just have come back */
     return OK;
 }
 
