@@ -9,7 +9,6 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "control-plane/cli/latch.h"
 #include "control-plane/cli/say.h"
 #include "control-plane/cli/tree.h"
 #include "control-plane/server/server.h"
@@ -59,12 +58,10 @@ static bool serve_folder(const char *folder)
 
     dprintf(READY_FD, "%s/" INIT_TENANT_TOKEN_FILE "%c", folder, '\0');
     int status = serve_in_child(config_path, READY_FD, LIFELINE_FD);
-    if (status < 0 || (WIFEXITED(status) && WEXITSTATUS(status) != EXIT_SUCCESS))
-        return false;
-    if (status == 0 && latch_is_set(LIFELINE_FD))
-        return true;
+    if (status < 0 || WIFEXITED(status))
+        return status == 0;
 
-    /* A server that was killed has left its cells running. One with no lifeline stops them. */
+    /* A server that was killed has left its cells running. One whose lifeline is cut stops them. */
     int cut[2];
     if (pipe2(cut, O_CLOEXEC) != 0)
         return false;

@@ -84,7 +84,7 @@ static void on_signal(evutil_socket_t number, short what, void *context)
     if (number == SIGHUP) {
         server->wants_reload = true;
         take_turn(server);
-    } else if (number == SIGINT && server->drain_limit == NULL) {
+    } else if (server->lifeline != NULL || (number == SIGINT && server->drain_limit == NULL)) {
         drain(server);
     } else {
         leave_loop(server);

@@ -7,7 +7,10 @@ struct server_options {
     const char *config_path;
     /* Or -1. Gets the API's URL and a newline once it is served, and is then closed. */
     int ready_fd;
-    /* Or -1. When it reaches end of file, the server acts as on SIGINT. */
+    /*
+     * Or -1. When it reaches end of file, the server acts as on SIGINT. With one, it does so on
+     * SIGTERM too, since no next start will come.
+     */
     int lifeline_fd;
 };
 

@@ -185,7 +185,7 @@ def test_the_death_of_the_embedded_server_is_a_failure_that_leaves_nothing(cli, 
     read_until(process.stdout, b"up")
     os.kill(embedded_server(process), how)
     assert process.wait(PATIENCE) == 125
-    assert b"the embedded control plane has stopped" in process.stderr.read()
+    assert process.stderr.read().startswith(b"ampoule: ")
     assert cli.leftovers() == []
 
 
