@@ -43,6 +43,7 @@ struct link {
     struct admission *admission;
     struct alarm *timer; /* for admission, and then for pings */
     bool owes_pong;
+    bool knows_ttl; /* its last enrolment came after the cell was ready */
 };
 
 TAILQ_HEAD(link_list, link);
@@ -298,8 +299,10 @@ void links_sync(struct links *links, const struct cell *cell, json_t *shape)
         link_close(link);
         return;
     }
-    if (link->state == LINK_ADMITTED) {
+    /* An enrolment before then had to allow for the whole provision timeout as well. */
+    if (link->state == LINK_ADMITTED || (cell->phase == PHASE_READY && !link->knows_ttl)) {
         link->state = LINK_ENROLLED;
+        link->knows_ttl = cell->phase != PHASE_PROVISIONING;
         link_send(link, notice_enrol(fleet, cell, shape));
     }
     if (link->state == LINK_ENROLLED && cell->phase == PHASE_LEASED) {
