@@ -10,6 +10,7 @@
 #define CONNECTIONS_MAX 8192U
 #define CONNECTION_MEMORY (64 * KIB) /* bounds a request's head, and is the upload's buffer */
 #define HANGUPS_PER_TURN 64
+#define FLUSH_ROUNDS_MAX 16
 
 static void run_daemon(void *context)
 {
@@ -99,6 +100,18 @@ result api_open(const struct api_context *context, int listen_fd, struct api **o
     *opened = api;
     api = NULL;
     return OK;
+}
+
+/* A round takes each connection one step on, and a delay of 0 says that one has more to do. */
+void api_flush(struct api *api)
+{
+    MHD_UNSIGNED_LONG_LONG delay = 0;
+
+    for (int round = 0; round < FLUSH_ROUNDS_MAX && delay == 0; round++) {
+        MHD_run(api->daemon);
+        if (MHD_get_timeout(api->daemon, &delay) != MHD_YES)
+            return;
+    }
 }
 
 void api_drop(struct api **dropped)

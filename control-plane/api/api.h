@@ -20,6 +20,9 @@ struct api_context {
 RESULT api_open(const struct api_context *context, int listen_fd, struct api **api);
 void api_drop(struct api **api);
 
+/* Once the event loop has ended: sends the answers that are ready, and waits for no caller. */
+void api_flush(struct api *api);
+
 /* For the fleet's and the links' hooks of the same names. */
 void api_committed(struct api *api, result outcome);
 void api_cell_changed(struct api *api, const struct cell *cell);

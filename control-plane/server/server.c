@@ -168,6 +168,7 @@ result server_run(const struct server_options *options, struct problem *problem)
     alarm_set(server.next_turn, 0);
     if (event_base_dispatch(server.parts.base) != 0)
         return complain(problem, ERR_SYSTEM, "the event loop failed");
+    api_flush(server.parts.api);
 
     size_t unproven = fleet_slots_held(server.parts.fleet);
     if (server.drain_limit != NULL && unproven > 0)
