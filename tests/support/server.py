@@ -27,6 +27,7 @@ class Server:
         self.config_path = self.dir / "ampoule.yaml"
         self.log_path = self.dir / "log"
         self.state_dir = self.dir / "state"
+        self.wrapper = []  # a command that becomes the server, such as env
         self.process = None
         self.url = None
         self.signing_key = self.write_secret("signing.key")
@@ -62,18 +63,31 @@ class Server:
         entries = [json.loads(line) for line in text.split("\n")[:-1] if line.startswith("{")]
         return [entry for entry in entries if entry["event"] in names]
 
-    def start(self, **popen_options):
+    @property
+    def command(self):
+        return [*self.wrapper, AMPOULE, "serve", "--config", self.config_path]
+
+    def spawn(self, **popen_options):
         self.config_path.write_text(json.dumps(self.config, indent=1))
-        starts = len(self.events("serving"))
         with self.log_path.open("ab") as log:
-            command = [AMPOULE, "serve", "--config", self.config_path]
-            self.process = subprocess.Popen(command, stderr=log, **popen_options)
+            self.process = subprocess.Popen(self.command, stderr=log, **popen_options)
+
+    def start(self, **popen_options):
+        starts = len(self.events("serving"))
+        self.spawn(**popen_options)
 
         def serving():
             assert self.process.poll() is None, self.log_path.read_text()
             return self.events("serving")[starts:]
 
         self.url = wait_for(serving, "the server to start")[0]["url"]
+
+    def fail_to_start(self):
+        """Returns what a start that must be refused has to say."""
+        self.config_path.write_text(json.dumps(self.config, indent=1))
+        outcome = subprocess.run(self.command, capture_output=True, text=True, timeout=PATIENCE)
+        assert outcome.returncode == 1, outcome.stderr
+        return outcome.stderr
 
     def reload(self):
         """Returns the log entry that accepts or refuses the configuration."""

@@ -1,0 +1,72 @@
+/*
+ * Preloaded into a control plane under test, to move its clocks and to fail its writes and syncs
+ * while the rest of the machine goes on as before. faults.py changes the settings at any time,
+ * through the file that $MISHAPS names. Cells start with no environment, and so without this.
+ */
+#include <errno.h>
+#include <fcntl.h>
+#include <stdint.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <sys/syscall.h>
+#include <time.h>
+#include <unistd.h>
+
+struct settings {
+    int64_t wall_step;   /* seconds added to the wall clock */
+    int64_t timer_step;  /* seconds added to the clock of the event loop's timers */
+    int64_t write_error; /* an errno for each positioned write, which only SQLite makes */
+    int64_t sync_error;
+};
+
+static const struct settings no_mishap;
+static const volatile struct settings *settings = &no_mishap;
+
+__attribute__((constructor)) static void map_settings(void)
+{
+    const char *path = getenv("MISHAPS");
+    int fd = path != NULL ? open(path, O_RDONLY | O_CLOEXEC) : -1;
+    void *memory = mmap(NULL, sizeof(*settings), PROT_READ, MAP_SHARED, fd, 0);
+
+    if (memory == MAP_FAILED)
+        abort();
+    settings = memory;
+    close(fd);
+}
+
+static int fail_with(int64_t error)
+{
+    errno = (int)error;
+    return -1;
+}
+
+/* NOLINTBEGIN(*inconsistent-declaration-parameter-name): the C library's names are reserved */
+int clock_gettime(clockid_t clock, struct timespec *now)
+{
+    if (syscall(SYS_clock_gettime, clock, now) != 0)
+        return -1;
+    if (clock == CLOCK_REALTIME)
+        now->tv_sec += settings->wall_step;
+    if (clock == CLOCK_MONOTONIC || clock == CLOCK_MONOTONIC_COARSE)
+        now->tv_sec += settings->timer_step;
+    return 0;
+}
+
+ssize_t pwrite64(int fd, const void *data, size_t size, off64_t offset)
+{
+    int64_t error = settings->write_error;
+    return error != 0 ? fail_with(error) : syscall(SYS_pwrite64, fd, data, size, offset);
+}
+
+int fsync(int fd)
+{
+    int64_t error = settings->sync_error;
+    return error != 0 ? fail_with(error) : (int)syscall(SYS_fsync, fd);
+}
+
+int fdatasync(int fd)
+{
+    int64_t error = settings->sync_error;
+    return error != 0 ? fail_with(error) : (int)syscall(SYS_fdatasync, fd);
+}
+/* NOLINTEND(*inconsistent-declaration-parameter-name) */
