@@ -7,7 +7,7 @@ def test_something(serve_pods, runtime):          # once under runc, and once un
 
 import pytest
 from support import cluster
-from support.basics import wait_for
+from support.cluster import wait_for
 
 
 @pytest.fixture(scope="session")

@@ -1,9 +1,8 @@
 """A cell holds its slot until its pod is proven gone."""
 
 from support import cluster
-from support.basics import wait_for
 from support.client import BINDING
-from support.cluster import kubernetes_pool
+from support.cluster import kubernetes_pool, wait_for
 
 
 def test_a_release_ends_with_proof_and_no_pod(serve_pods, namespace, runtime):

@@ -2,8 +2,7 @@
 
 import pytest
 from support import cluster
-from support.basics import wait_for
-from support.cluster import kubernetes_pool
+from support.cluster import kubernetes_pool, wait_for
 
 MISSING_IMAGE = f"localhost/missing@sha256:{'0' * 64}"
 
@@ -54,10 +53,9 @@ def test_a_killed_container(serve_pods, namespace, runtime, container, reason):
 
 def test_a_workload_that_runs_out_of_memory(serve_pods, runtime):
     lease = serve_pods(kubernetes_pool(**runtime, warm=0, memory="48Mi")).tenant.claim()
-    # Shared memory is not freed by killing its writer, so the kernel comes to the launcher too.
-    hog = "import os\nfd = os.memfd_create('hog')\nwhile True: os.write(fd, bytes(1 << 20))"
-    reply = lease.request("POST", "/commands", {"argv": ["python3", "-c", hog]})
-    print(reply.body)
+    # With cgroup v1 the kernel kills one process at a time, and may spare the launcher for a while.
+    hog = ["sh", "-c", "cat /dev/zero >>/dev/shm/kept; cat /dev/zero | tail"]
+    wait_for(lambda: lease.request("POST", "/commands", {"argv": hog}).status != 200, "its death")
     assert_lost(lease, "out_of_memory")
 
 

@@ -9,9 +9,9 @@ from pathlib import Path
 
 import pytest
 from support import cluster
-from support.basics import AMPOULE, BUILD, PATIENCE, ROOT, wait_for
+from support.basics import AMPOULE, BUILD, PATIENCE, ROOT
 from support.client import Client
-from support.cluster import kubectl
+from support.cluster import kubectl, wait_for
 
 # The manifests' names are fixed, and on another cluster may be those of a real installation.
 pytestmark = cluster.needs_node

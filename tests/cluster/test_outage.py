@@ -1,8 +1,8 @@
 """The API server goes away and comes back."""
 
 from support import cluster
-from support.basics import PATIENCE, wait_for
-from support.cluster import kubernetes_pool
+from support.basics import PATIENCE
+from support.cluster import kubernetes_pool, wait_for
 
 
 @cluster.needs_node

@@ -2,9 +2,8 @@
 
 import pytest
 from support import cluster
-from support.basics import wait_for
 from support.client import BINDING
-from support.cluster import kubernetes_pool
+from support.cluster import kubernetes_pool, wait_for
 
 POLICIES = "/apis/admissionregistration.k8s.io/v1beta1/mutatingadmissionpolic"
 BOUNDARY = "runtime_class_boundary_unverified"

@@ -9,11 +9,13 @@ import signal
 import socket
 import subprocess
 import tempfile
+import time
 from pathlib import Path
 
 import pytest
 
-from support.basics import BUILD, PATIENCE, ROOT, wait_for
+from support import basics
+from support.basics import BUILD, PATIENCE, ROOT
 from support.client import Reply
 from support.server import Server
 
@@ -28,6 +30,11 @@ RUNTIME_CLASSES = "/apis/node.k8s.io/v1/runtimeclasses"
 FINALIZER = "ampoule.dev/proof-of-deletion"
 
 needs_node = pytest.mark.skipif(not NODE_STATE, reason="only on the throwaway cluster")
+
+
+def wait_for(condition, what, patience=PATIENCE):
+    """At a slower pace than usual, which leaves the CPU to the cluster."""
+    return basics.wait_for(lambda: condition() or time.sleep(0.1), what, patience)
 
 
 def image(name):

@@ -58,6 +58,12 @@ bool pod_name_parse(const struct installation *installation, const char *name,
     return uuid_parse(candidate, cell_id) && text_equal(pod_name(installation, cell_id).text, name);
 }
 
+const char *pod_uid(const json_t *pod)
+{
+    const char *uid = json_get_text(json_object_get(pod, "metadata"), "uid");
+    return uid != NULL && is_identifier(uid) ? uid : NULL;
+}
+
 char *pod_audience(const struct installation *installation)
 {
     return text_format(POD_KEY_PREFIX "link/%s", installation->id);

@@ -28,6 +28,9 @@ struct pod_name pod_name(const struct installation *installation, const char *ce
 bool pod_name_parse(const struct installation *installation, const char *name,
                     char cell_id[UUID_SIZE]);
 
+/* NULL unless the value is an object with a UID that can be recorded. */
+const char *pod_uid(const json_t *pod);
+
 /* The audience of the sidecars' tokens, which nothing else accepts. The caller frees it. */
 char *pod_audience(const struct installation *installation);
 

@@ -2,7 +2,6 @@
 #include <string.h>
 
 #include "control-plane/providers/kubernetes/cell.h"
-#include "control-plane/providers/kubernetes/object.h"
 
 /* A cell is given up, to show the cause, after this many attempts in a row. */
 #define ATTEMPTS_MAX 5
@@ -32,8 +31,8 @@ static void note_failure(struct kube_cell *cell, const struct api_reply *reply)
 /* False if the object is no pod. */
 static bool adopt(struct kube_cell *cell, json_t *pod)
 {
-    const char *uid = object_text(pod, "metadata.uid");
-    if (!is_identifier(uid))
+    const char *uid = pod_uid(pod);
+    if (uid == NULL)
         return false;
     TEXT_COPY(cell->uid, uid);
     cell->failures = 0;

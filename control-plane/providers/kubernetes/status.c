@@ -109,6 +109,9 @@ static struct finding container_exit(const json_t *pod)
     const json_t *workload = array_find(statuses, "name", POD_WORKLOAD);
     if (exit_code(installer) > 0)
         return exited("container_failed", installer);
+    if (exit_code(sidecar) >= KILLED_BY_SIGNAL && exit_code(workload) >= KILLED_BY_SIGNAL)
+        return finding_of("sandbox_lost", "both containers were killed at once; some runtimes "
+                                          "report no more of a sandbox that ran out of memory");
     /* Each exits when it loses the other, so one that was killed went first. */
     if (exit_code(sidecar) >= KILLED_BY_SIGNAL)
         return exited("sidecar_lost", sidecar);

@@ -1,6 +1,5 @@
 /* Deletes a cell's pod, waits for the proof, and lifts the finalizer once no proof is owed. */
 #include "control-plane/providers/kubernetes/cell.h"
-#include "control-plane/providers/kubernetes/object.h"
 #include "control-plane/providers/kubernetes/status.h"
 #include "shared/log.h"
 
@@ -126,11 +125,11 @@ static void lift_finalizer(struct kube_cell *cell)
 static void on_read_for_discard(void *owner, const struct api_reply *reply)
 {
     struct kube_cell *cell = owner;
-    const char *uid = object_text(reply->object, "metadata.uid");
+    const char *uid = pod_uid(reply->object);
     cell->request = NULL;
     if (api_says_absent(reply)) {
         kube_cell_free(cell);
-    } else if (!is_identifier(uid)) {
+    } else if (uid == NULL) {
         retry_after(cell, reply);
     } else {
         if (!text_equal(uid, cell->uid))
