@@ -9,14 +9,6 @@
 
 #include "shared/file.h"
 
-void check_ok(result outcome, const char *file, int line)
-{
-    if (!failed(outcome))
-        return;
-    print_error("failed: %s\n", result_text(outcome));
-    _fail(file, line);
-}
-
 void check_contains(const char *text, const char *part, const char *file, int line)
 {
     if (strstr(text, part) != NULL)

@@ -1,27 +1,17 @@
-/* What every unit test starts with: cmocka, a few more assertions, and a scratch folder. */
+/* More for unit tests: assertions on text and JSON, and a scratch folder. */
 #pragma once
 
-#include <setjmp.h>
-#include <stdarg.h>
-#include <stddef.h>
-#include <stdint.h>
+#include "tests/unit/checks.h"
 
-#include <cmocka.h>
-
-/* cmocka's macro of this name would replace our function. Use fail_msg. */
-#undef fail
+/* cmocka's own goes through its fail macro, whose name is ours. */
 #undef fail_msg
 #define fail_msg(...) (print_error(__VA_ARGS__), print_error("\n"), _fail(__FILE__, __LINE__))
 
-#include "shared/json.h"
-
-#define assert_ok(call) check_ok(call, __FILE__, __LINE__)
 #define assert_contains(text, part) check_contains(text, part, __FILE__, __LINE__)
 
 /* The expected value is JSON text with ' in place of ". */
 #define assert_json(value, expected) check_json(value, expected, __FILE__, __LINE__)
 
-void check_ok(result outcome, const char *file, int line);
 void check_contains(const char *text, const char *part, const char *file, int line);
 void check_json(const json_t *value, const char *expected, const char *file, int line);
 
