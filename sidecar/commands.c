@@ -4,9 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include <openssl/evp.h>
-#include <openssl/sha.h>
-
+#include "shared/credential/digest.h"
 #include "sidecar/channel.h"
 #include "sidecar/output.h"
 
@@ -16,7 +14,7 @@
 
 struct command {
     char *id;
-    uint8_t digest[SHA256_DIGEST_LENGTH];
+    struct digest digest;
     bool stream_stdin;
     struct output output;
 };
@@ -81,23 +79,7 @@ static void on_answered(void *owner, json_t *answer)
         forget(command);
 }
 
-static int digest_piece(const char *piece, size_t size, void *hash)
-{
-    return EVP_DigestUpdate(hash, piece, size) == 1 ? 0 : -1;
-}
-
-/* Keys are sorted, so the digest covers values and not the order in which they were spelt. */
-static void digest_request(const json_t *fields, uint8_t *digest)
-{
-    EVP_MD_CTX *hash = EVP_MD_CTX_new();
-    bool done = hash != NULL && EVP_DigestInit(hash, EVP_sha256()) == 1 &&
-                json_dump_callback(fields, digest_piece, hash, JSON_SORT_KEYS) == 0 &&
-                EVP_DigestFinal(hash, digest, NULL) == 1;
-    REQUIRE(done);
-    EVP_MD_CTX_free(hash);
-}
-
-static RESULT start(const struct sanitized *request, const uint8_t *digest, struct command **out)
+static RESULT start(const struct sanitized *request, struct digest digest, struct command **out)
 {
     static const struct stream_events events = {.data = on_data, .ended = on_answered};
     const json_t *fields = sanitized_json(request);
@@ -109,7 +91,7 @@ static RESULT start(const struct sanitized *request, const uint8_t *digest, stru
 
     struct command *command = allocate(sizeof(*command));
     command->id = text_clone(json_get_text(fields, "command_id"));
-    memcpy(command->digest, digest, sizeof(command->digest));
+    command->digest = digest;
     command->stream_stdin = json_is_true(json_object_get(fields, "stream_stdin"));
     command->output.streamed = json_is_true(json_object_get(fields, "stream_output"));
     command->output.cap = (size_t)json_integer_value(json_object_get(fields, "max_output_bytes"));
@@ -130,17 +112,16 @@ static RESULT start(const struct sanitized *request, const uint8_t *digest, stru
 result commands_run(struct stream *caller, const struct sanitized *request, int64_t deadline)
 {
     const json_t *fields = sanitized_json(request);
-    uint8_t digest[SHA256_DIGEST_LENGTH];
+    struct digest digest = digest_of_json(fields);
     struct command *command = NULL;
 
-    digest_request(fields, digest);
     if (!failed(find(json_get_text(fields, "command_id"), &command)) && never_started(command)) {
         forget(command);
         command = NULL;
     }
     if (command == NULL)
         TRY(start(request, digest, &command));
-    if (memcmp(command->digest, digest, sizeof(digest)) != 0)
+    if (!text_equal(command->digest.hex, digest.hex))
         return fail(ERR_CONFLICT, "command_id was used for a different command");
     output_collect(&command->output, caller, deadline);
     return OK;

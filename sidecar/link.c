@@ -1,6 +1,7 @@
 #include "sidecar/link.h"
 
 #include "shared/log.h"
+#include "sidecar/activation.h"
 #include "sidecar/authority.h"
 #include "sidecar/channel.h"
 #include "sidecar/connection.h"
@@ -115,6 +116,7 @@ static void take_enrolment(json_t *notice)
     on_heard();
     if (state.launcher_ready)
         link_say_ready();
+    link_say_activated();
 }
 
 static RESULT on_notice(void *unused, json_t *notice)
@@ -179,6 +181,12 @@ void link_say_ready(void)
     state.launcher_ready = true;
     if (state.enrolled)
         say(json_pack("{ss}", "type", "ready"));
+}
+
+void link_say_activated(void)
+{
+    if (state.enrolled && activation_digest()[0] != '\0')
+        say(json_pack("{ss ss}", "type", "activated", "digest", activation_digest()));
 }
 
 void link_say_ended(const char *reason, const char *detail)

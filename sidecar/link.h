@@ -8,6 +8,8 @@ void link_dial(void);
 
 /* The launcher is ready: says so now if enrolled, and after each later enrolment. */
 void link_say_ready(void);
+/* The same for the activation's digest, once there is one. */
+void link_say_activated(void);
 void link_say_ended(const char *reason, const char *detail);
 
 void link_flush(void);

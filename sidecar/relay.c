@@ -18,8 +18,6 @@ struct relay {
     bool finished;
 };
 
-static bool activated;
-
 static RESULT on_upload(void *owner, enum frame_kind kind, struct span bytes)
 {
     struct relay *relay = owner;
@@ -80,8 +78,6 @@ static void on_answered(void *owner, json_t *answer)
 
     if (refusal == NULL && relay->route.upload && !relay->finished)
         end_cell(END_LAUNCHER_PROTOCOL_ERROR, "an upload was called complete before it was");
-    if (refusal == NULL && relay->route.activates)
-        activated = true;
     answer_with(relay->caller, refusal != NULL ? refusal : json_object());
     free(relay);
 }
@@ -103,9 +99,4 @@ result relay_open(struct stream *caller, const struct sanitized *request, struct
     else
         stream_attach(caller, route.upload ? &from_uploader : &from_downloader, relay);
     return outcome;
-}
-
-bool relay_has_activated(void)
-{
-    return activated;
 }

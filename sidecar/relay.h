@@ -7,11 +7,7 @@
 struct route {
     bool upload;           /* the caller sends data, and then a finish */
     uint64_t download_max; /* how much data the launcher may send */
-    bool activates;
 };
 
 /* On success the relay owns the caller's stream. */
 RESULT relay_open(struct stream *caller, const struct sanitized *request, struct route route);
-
-/* Whether the launcher has accepted an activation that was relayed to it. */
-bool relay_has_activated(void);

@@ -1,39 +1,14 @@
 #include "sidecar/requests.h"
 
 #include "shared/clock.h"
+#include "sidecar/activation.h"
 #include "sidecar/answers.h"
 #include "sidecar/authority.h"
-#include "sidecar/channel.h"
 #include "sidecar/commands.h"
 #include "sidecar/relay.h"
 
 #define DOCUMENT_MAX MIB
 #define WAIT_MAX_MS (INT64_C(1) << 47)
-
-static void on_empty_activation_ended(void *unused, json_t *answer)
-{
-    (void)unused;
-    json_decref(answer_read_refusal(answer)); /* a conflict: another activation came first */
-}
-
-/*
- * The launcher takes requests in order, so the one behind this need not wait for its answer. It
- * also keeps its first activation, so this changes nothing in a cell that has one.
- */
-static RESULT ensure_activation(void)
-{
-    static const struct stream_events events = {.ended = on_empty_activation_ended};
-    static bool offered;
-    SCOPED(sanitized_drop) struct sanitized *empty = NULL;
-    struct stream *stream = NULL;
-
-    if (offered || relay_has_activated())
-        return OK;
-    TRY(sanitize(MESSAGE_ACTIVATE, NULL, &empty));
-    TRY(channel_open(empty, &events, NULL, &stream));
-    offered = true;
-    return OK;
-}
 
 static RESULT read_deadline(const json_t *request, int64_t *deadline)
 {
@@ -74,7 +49,7 @@ static RESULT dispatch(struct stream *caller, enum message message, const struct
         TRY(commands_check(id, false));
         return relay_open(caller, request, (struct route){0});
     case MESSAGE_ACTIVATE:
-        return relay_open(caller, request, (struct route){.activates = true});
+        return activation_relay(caller, request);
     case MESSAGE_WRITE:
         return relay_open(caller, request, (struct route){.upload = true});
     case MESSAGE_READ:
@@ -100,7 +75,7 @@ static RESULT serve(struct stream *caller, const json_t *raw)
     TRY(sanitize(message, raw, &request));
     TRY(read_deadline(raw, &deadline));
     if (message != MESSAGE_ACTIVATE && message != MESSAGE_RESULT)
-        TRY(ensure_activation());
+        TRY(activation_ensure());
     return dispatch(caller, message, request, deadline);
 }
 

@@ -7,7 +7,9 @@
 
 #include "control-plane/api/http.h"
 
-#define CONNECTIONS_MAX 8192U
+/* Connections that have been cut off, and that libmicrohttpd has not closed yet. */
+#define CONNECTIONS_CLOSING 32U
+#define TLS_PRIORITIES "SECURE128:-VERS-ALL:+VERS-TLS1.3:+VERS-TLS1.2:-RSA:-SHA1"
 #define CONNECTION_MEMORY (64 * KIB) /* bounds a request's head, and is the upload's buffer */
 #define HANGUPS_PER_TURN 64
 #define FLUSH_ROUNDS_MAX 16
@@ -58,7 +60,7 @@ static void on_request_done(void *api, struct MHD_Connection *connection, void *
     if (*request != NULL)
         request_free(*request);
     *request = NULL;
-    connection_expect_input(connection, true);
+    connection_set_deadline(connection, true);
 }
 
 static struct event *watch(struct api *api, int fd, event_callback_fn handler)
@@ -69,12 +71,25 @@ static struct event *watch(struct api *api, int fd, event_callback_fn handler)
     return event;
 }
 
-static struct MHD_Daemon *start_daemon(struct api *api, int listen_fd)
+/* libmicrohttpd reads the key and the certificate here, and does not look at them again. */
+static struct MHD_Daemon *start_daemon(struct api *api, const struct config *config, int listen_fd)
 {
+    unsigned flags = MHD_USE_EPOLL | MHD_ALLOW_SUSPEND_RESUME;
+    struct MHD_OptionItem tls[4] = {{.option = MHD_OPTION_END}};
+
+    if (config->tls_key != NULL) {
+        void *key = (void *)secret_expose(config->tls_key).data;
+        void *certificate = (void *)secret_expose(config->tls_certificate).data;
+        flags |= MHD_USE_TLS;
+        tls[0] = (struct MHD_OptionItem){MHD_OPTION_HTTPS_MEM_KEY, 0, key};
+        tls[1] = (struct MHD_OptionItem){MHD_OPTION_HTTPS_MEM_CERT, 0, certificate};
+        tls[2] = (struct MHD_OptionItem){MHD_OPTION_HTTPS_PRIORITIES, 0, TLS_PRIORITIES};
+    }
     /* clang-format off */
-    return MHD_start_daemon(MHD_USE_EPOLL | MHD_ALLOW_SUSPEND_RESUME, 0, NULL, NULL, intake, api,
+    return MHD_start_daemon(flags, 0, NULL, NULL, intake, api,
+        MHD_OPTION_ARRAY, tls,
         MHD_OPTION_LISTEN_SOCKET, listen_fd,
-        MHD_OPTION_CONNECTION_LIMIT, CONNECTIONS_MAX,
+        MHD_OPTION_CONNECTION_LIMIT, (unsigned)api->connections.max + CONNECTIONS_CLOSING,
         MHD_OPTION_CONNECTION_MEMORY_LIMIT, CONNECTION_MEMORY,
         MHD_OPTION_URI_LOG_CALLBACK, on_request_line, api,
         MHD_OPTION_NOTIFY_COMPLETED, on_request_done, api,
@@ -83,14 +98,16 @@ static struct MHD_Daemon *start_daemon(struct api *api, int listen_fd)
     /* clang-format on */
 }
 
-result api_open(const struct api_context *context, int listen_fd, struct api **opened)
+result api_open(const struct api_context *context, const struct config *config, int listen_fd,
+                struct api **opened)
 {
     SCOPED(api_drop) struct api *api = allocate(sizeof(*api));
 
     api->context = *context;
     api->daemon_alarm = alarm_new(context->base, run_daemon, api);
     api->hangup_fd = epoll_create1(EPOLL_CLOEXEC);
-    api->daemon = start_daemon(api, listen_fd);
+    connections_init(&api->connections);
+    api->daemon = start_daemon(api, config, listen_fd);
     if (api->hangup_fd < 0 || api->daemon == NULL)
         return fail_system("cannot start the HTTP server");
 

@@ -3,6 +3,7 @@
 
 #include "control-plane/link/links.h"
 #include "control-plane/pool/fleet.h"
+#include "control-plane/receipt/key.h"
 
 struct api;
 
@@ -11,13 +12,16 @@ struct api_context {
     struct store *store;
     struct fleet *fleet;
     struct links *links;
+    const char *installation_id;
+    const struct receipt_key *receipt_key;
     void *owner;
     /* Requests have run, and may have written: call fleet_turn soon. */
     void (*needs_turn)(void *owner);
 };
 
-/* Takes the listening socket. */
-RESULT api_open(const struct api_context *context, int listen_fd, struct api **api);
+/* Takes the listening socket. The configuration says whether to serve HTTPS. */
+RESULT api_open(const struct api_context *context, const struct config *config, int listen_fd,
+                struct api **api);
 void api_drop(struct api **api);
 
 /* Once the event loop has ended: sends the answers that are ready, and waits for no caller. */

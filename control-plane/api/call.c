@@ -125,11 +125,16 @@ static result on_stream_data(void *owner, enum frame_kind kind, struct span byte
     if (call->kind->pass_on != NULL) {
         call->ungranted += bytes.size;
         call->kind->pass_on(request, kind, bytes);
-    } else if (kept->size + bytes.size <= call->kind->keep_max) {
+        return OK;
+    }
+    result room = request_reserve_bytes(request, bytes.size);
+    if (failed(room)) {
+        reply_failure(request, room);
+    } else if (kept->size + bytes.size > call->kind->keep_max) {
+        reply_error(request, 502, "io_error", "the cell sent more than this request allows");
+    } else {
         buffer_append(kept, bytes);
         stream_grant(call->stream, bytes.size);
-    } else {
-        reply_error(request, 502, "io_error", "the cell sent more than this request allows");
     }
     return OK;
 }
@@ -319,6 +324,7 @@ result call_start(struct request *request, const struct call_kind *kind, json_t 
         request->fault = (struct fault){FAULT_SHAPE, "the request holds the lease's attestation"};
         return request_check(request);
     }
+    TRY(request_may_wait(request, WAIT_IN_LEASE));
     json_object_set_new(operation, "attestation", secret_json(attestation));
 
     request_follow_cell(request, cell.identity.cell_id);

@@ -1,57 +1,112 @@
 /*
- * Closes connections that are idle or slow to send. libmicrohttpd's own timeout measures silence,
- * which a trickle outlasts, and would also cut off a caller who is only waiting for us.
+ * Closes connections that are idle, or slow to send or to read. libmicrohttpd's own timeout
+ * measures silence, which a trickle outlasts, and would also cut off a caller who waits for us.
  */
 #include <netinet/in.h>
 #include <netinet/tcp.h>
+#include <stdlib.h>
+#include <sys/resource.h>
 #include <sys/socket.h>
 
 #include "control-plane/api/http.h"
 
-/* From a connection's start, or its last answer, to the end of its next request's JSON. */
-#define INPUT_TIME SECONDS(60)
+#define CONNECTIONS_MAX 8192
+
+/* From a connection's start or its last answer to its next, unless its request may wait. */
+#define EXCHANGE_TIME SECONDS(60)
 
 #define KEEPALIVE_IDLE_SECONDS 60
+
+struct connection {
+    TAILQ_ENTRY(connection) entry;
+    struct connections *all;
+    int fd;
+    struct alarm *deadline;
+    bool has_deadline;
+    bool is_cut_off;
+};
+
+/* The other half of the descriptors is for cells. */
+void connections_init(struct connections *connections)
+{
+    struct rlimit files = {.rlim_cur = RLIM_INFINITY};
+
+    getrlimit(RLIMIT_NOFILE, &files);
+    connections->max = size_min(CONNECTIONS_MAX, files.rlim_cur / 2);
+    TAILQ_INIT(&connections->with_deadline);
+}
 
 int connection_fd(struct MHD_Connection *connection)
 {
     return MHD_get_connection_info(connection, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd;
 }
 
-static void cut_off(void *connection)
+static void set_deadline(struct connection *connection, bool has_deadline)
 {
-    shutdown(connection_fd(connection), SHUT_RDWR);
+    if (connection->has_deadline)
+        TAILQ_REMOVE(&connection->all->with_deadline, connection, entry);
+    connection->has_deadline = has_deadline && !connection->is_cut_off;
+    if (connection->has_deadline) {
+        TAILQ_INSERT_TAIL(&connection->all->with_deadline, connection, entry);
+        alarm_set(connection->deadline, EXCHANGE_TIME);
+    } else {
+        alarm_cancel(connection->deadline);
+    }
 }
 
-void connection_notify(void *context, struct MHD_Connection *connection, void **state,
+static void stop_counting(struct connection *connection)
+{
+    set_deadline(connection, false);
+    connection->all->count -= !connection->is_cut_off;
+    connection->is_cut_off = true;
+}
+
+static void cut_off(void *context)
+{
+    struct connection *connection = context;
+
+    shutdown(connection->fd, SHUT_RDWR);
+    stop_counting(connection);
+}
+
+/* At the limit the stalest connection makes room, so holding many open keeps nobody out. */
+static struct connection *connection_new(struct api *api, int fd)
+{
+    struct connection *connection = allocate(sizeof(*connection));
+
+    /* So that a caller whose machine has vanished counts as gone. */
+    setsockopt(fd, SOL_SOCKET, SO_KEEPALIVE, &(int){1}, sizeof(int));
+    setsockopt(fd, IPPROTO_TCP, TCP_KEEPIDLE, &(int){KEEPALIVE_IDLE_SECONDS}, sizeof(int));
+
+    connection->all = &api->connections;
+    connection->fd = fd;
+    connection->deadline = alarm_new(api->context.base, cut_off, connection);
+    set_deadline(connection, true);
+    if (++api->connections.count > api->connections.max)
+        cut_off(TAILQ_FIRST(&api->connections.with_deadline));
+    return connection;
+}
+
+void connection_notify(void *api, struct MHD_Connection *handle, void **state,
                        enum MHD_ConnectionNotificationCode code)
 {
-    struct api *api = context;
-    struct alarm *alarm = *state;
+    struct connection *connection = *state;
 
     if (code == MHD_CONNECTION_NOTIFY_STARTED) {
-        /* So that a caller whose machine has vanished counts as gone. */
-        int fd = connection_fd(connection);
-        setsockopt(fd, SOL_SOCKET, SO_KEEPALIVE, &(int){1}, sizeof(int));
-        setsockopt(fd, IPPROTO_TCP, TCP_KEEPIDLE, &(int){KEEPALIVE_IDLE_SECONDS}, sizeof(int));
-
-        alarm = alarm_new(api->context.base, cut_off, connection);
-        alarm_set(alarm, INPUT_TIME);
-    } else {
-        alarm_drop(&alarm);
+        *state = connection_new(api, connection_fd(handle));
+        return;
     }
-    *state = alarm;
+    stop_counting(connection);
+    alarm_drop(&connection->deadline);
+    free(connection);
+    *state = NULL;
 }
 
-void connection_expect_input(struct MHD_Connection *connection, bool is_expected)
+void connection_set_deadline(struct MHD_Connection *handle, bool has_deadline)
 {
-    struct alarm *alarm =
-        MHD_get_connection_info(connection, MHD_CONNECTION_INFO_SOCKET_CONTEXT)->socket_context;
+    struct connection *connection =
+        MHD_get_connection_info(handle, MHD_CONNECTION_INFO_SOCKET_CONTEXT)->socket_context;
 
-    if (alarm == NULL)
-        return;
-    if (is_expected)
-        alarm_set(alarm, INPUT_TIME);
-    else
-        alarm_cancel(alarm);
+    if (connection != NULL)
+        set_deadline(connection, has_deadline);
 }

@@ -4,6 +4,13 @@
 #include <microhttpd.h>
 
 #include "control-plane/api/request.h"
+#include "control-plane/common/index.h"
+
+struct connections {
+    size_t count;
+    size_t max;
+    TAILQ_HEAD(, connection) with_deadline; /* the stalest first */
+};
 
 struct api {
     struct api_context context;
@@ -12,6 +19,8 @@ struct api {
     struct alarm *daemon_alarm;
     int hangup_fd; /* an epoll set of the suspended connections */
     struct event *hangup_event;
+    struct connections connections;
+    struct index shares; /* by tenant */
     LIST_HEAD(, request) requests;
     LIST_HEAD(, request) held; /* answered, and waiting for the commit */
 };
@@ -19,9 +28,13 @@ struct api {
 /* connections.c */
 void connection_notify(void *api, struct MHD_Connection *connection, void **state,
                        enum MHD_ConnectionNotificationCode code);
-/* While a caller owes us a request, or the rest of one, it has a limited time. */
-void connection_expect_input(struct MHD_Connection *connection, bool is_expected);
+void connections_init(struct connections *connections);
+void connection_set_deadline(struct MHD_Connection *connection, bool has_deadline);
 int connection_fd(struct MHD_Connection *connection);
+
+/* shares.c */
+void request_count_bytes(struct request *request, size_t size);
+void shares_give_back(struct request *request);
 
 /* request.c */
 struct request *request_new(struct api *api, struct MHD_Connection *connection);

@@ -137,7 +137,6 @@ static void take_head(struct request *request, const char *method, const char *p
     const struct route *route = request->route;
 
     if (route->body == BODY_RAW) {
-        connection_expect_input(request->connection, false); /* the lease bounds an upload */
         passes(request, route->handle(request));
     } else if (takes_json(route) && !is_json(request_header(request, "Content-Type"))) {
         reply_error(request, 415, "unsupported_media_type",
@@ -183,7 +182,8 @@ static enum MHD_Result take_body(struct request *request, const char *data, size
     *size = 0;
     request->received += bytes.size;
     if (!request->is_answered && takes_json(request->route) &&
-        passes(request, check_size(request->route, request->received)))
+        passes(request, check_size(request->route, request->received)) &&
+        passes(request, request_reserve_bytes(request, bytes.size)))
         buffer_append(&request->input, bytes);
 
     bool is_known = request->caller.role > ROLE_ANYONE;
@@ -221,6 +221,7 @@ enum MHD_Result intake(void *api, struct MHD_Connection *connection, const char 
 {
     struct request *request = *state;
     (void)api;
+    (void)connection;
 
     if (request == NULL || request->is_gone)
         return MHD_NO;
@@ -231,7 +232,6 @@ enum MHD_Result intake(void *api, struct MHD_Connection *connection, const char 
 
     if (!request->has_whole_body) {
         request->has_whole_body = true;
-        connection_expect_input(connection, false);
         if (!request->is_answered)
             dispatch(request);
     }

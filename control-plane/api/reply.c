@@ -8,6 +8,8 @@
 static void write_answer(struct request *request, unsigned status, const json_t *body)
 {
     request->status = status;
+    if (request->stream == STREAM_NONE)
+        request->content_type = "application/json";
     json_write(&request->output, body);
     buffer_append(&request->output, span_of_text("\n"));
 }
@@ -18,17 +20,12 @@ static json_t *error_body(const char *code, const char *message)
                      json_lossy(span_of_text(message)));
 }
 
-static void answer(struct request *request, unsigned status, json_t *body)
+static void finish(struct request *request)
 {
-    SCOPED(json_drop) json_t *taken = body;
-
     REQUIRE(!request->is_answered);
     request->is_answered = true;
     request_stop_job(request);
-    if (request->stream == STREAM_BYTES)
-        request->is_stream_broken = status != MHD_HTTP_OK;
-    else
-        write_answer(request, status, taken);
+    request_count_bytes(request, request->output.size);
 
     /* Only those who have authenticated can have been told anything from the store. */
     request->is_held = request->stream == STREAM_NONE && request->caller.role > ROLE_ANYONE &&
@@ -37,6 +34,24 @@ static void answer(struct request *request, unsigned status, json_t *body)
         LIST_INSERT_HEAD(&request->api->held, request, in_held);
     else
         request_resume(request);
+}
+
+static void answer(struct request *request, unsigned status, json_t *body)
+{
+    if (request->stream == STREAM_BYTES)
+        request->is_stream_broken = status != MHD_HTTP_OK;
+    else
+        write_answer(request, status, body);
+    json_decref(body);
+    finish(request);
+}
+
+void reply_document(struct request *request, const char *content_type, struct span bytes)
+{
+    request->status = MHD_HTTP_OK;
+    request->content_type = content_type;
+    buffer_append(&request->output, bytes);
+    finish(request);
 }
 
 void api_committed(struct api *api, result outcome)
@@ -100,6 +115,8 @@ void reply_failure(struct request *request, result failure)
 void reply_piece(struct request *request, enum stream_format format, struct span bytes)
 {
     request->stream = format;
+    request->content_type =
+        format == STREAM_LINES ? "application/x-ndjson" : "application/octet-stream";
     buffer_append(&request->output, bytes);
     request_resume(request);
 }
@@ -139,12 +156,6 @@ static struct MHD_Response *make_response(struct request *request)
 
 enum MHD_Result reply_send(struct request *request)
 {
-    static const char *const content_types[] = {
-        [STREAM_NONE] = "application/json",
-        [STREAM_BYTES] = "application/octet-stream",
-        [STREAM_LINES] = "application/x-ndjson",
-    };
-
     if (request->stream == STREAM_NONE && (!request->is_answered || request->is_held)) {
         request_suspend(request);
         return MHD_YES;
@@ -154,7 +165,7 @@ enum MHD_Result reply_send(struct request *request)
     if (response == NULL)
         return MHD_NO;
 
-    MHD_add_response_header(response, "Content-Type", content_types[request->stream]);
+    MHD_add_response_header(response, "Content-Type", request->content_type);
     MHD_add_response_header(response, "Cache-Control", "no-store");
     if (status == MHD_HTTP_UNAUTHORIZED)
         MHD_add_response_header(response, "WWW-Authenticate", "Bearer");

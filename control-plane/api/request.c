@@ -19,6 +19,7 @@ struct request *request_new(struct api *api, struct MHD_Connection *connection)
 void request_free(struct request *request)
 {
     request_stop_job(request);
+    shares_give_back(request);
     LIST_REMOVE(request, in_all);
     if (request->is_held)
         LIST_REMOVE(request, in_held);

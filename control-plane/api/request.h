@@ -75,9 +75,13 @@ struct request {
     LIST_ENTRY(request) in_held;
     bool has_odd_path, has_begun, has_whole_body;
     bool is_answered, is_held, is_suspended, is_watched, is_gone;
+    struct share *share;
+    bool is_counted_waiting;
+    size_t counted_bytes;
     size_t received;
     struct buffer input;
     unsigned status;
+    const char *content_type;
     struct buffer output;
     enum stream_format stream;
     bool is_stream_broken;
@@ -90,6 +94,14 @@ RESULT request_check(const struct request *request);
 
 /* NULL if there is none. */
 const char *request_header(const struct request *request, const char *name);
+
+/* These take from the tenant's share until the request is over, or fail with ERR_BUSY. */
+enum wait_kind {
+    WAIT_FOR_CELL,
+    WAIT_IN_LEASE
+};
+RESULT request_may_wait(struct request *request, enum wait_kind kind);
+RESULT request_reserve_bytes(struct request *request, size_t size);
 
 /* A handler either replies, fails, or starts a job that replies later. Returns zeroed state. */
 void *request_start_job(struct request *request, const struct job *job, size_t state_size);
@@ -105,6 +117,9 @@ void reply_error(struct request *request, unsigned status, const char *code, con
 void reply_error_with(struct request *request, unsigned status, const char *code,
                       const char *message, json_t *more);
 void reply_failure(struct request *request, result failure);
+
+/* A 200 with exactly these bytes. The type must be a literal. */
+void reply_document(struct request *request, const char *content_type, struct span bytes);
 
 /*
  * Sends a 200 piece by piece, until a reply ends it. For lines, that reply is the last line. For

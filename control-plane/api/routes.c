@@ -16,6 +16,8 @@ static const struct route routes[] = {
     {"POST", LEASE "/release",                 ROLE_TENANT, MIB,       handle_release},
     {"POST", LEASE "/keepalive",               ROLE_TENANT, BODY_NONE, handle_keepalive},
     {"GET",  LEASE,                            ROLE_TENANT, BODY_NONE, handle_status},
+    {"GET",  LEASE "/receipt",                 ROLE_TENANT, BODY_NONE, handle_receipt},
+    {"GET",  "/receipt-key",                   ROLE_ANYONE, BODY_NONE, handle_receipt_key},
 
     {"POST", LEASE "/activate",                ROLE_TENANT, MIB,       handle_activate},
     {"GET",  LEASE "/result",                  ROLE_TENANT, BODY_NONE, handle_result},

@@ -29,6 +29,7 @@ bool is_command_id(const char *text);
 handler handle_health, handle_readiness, handle_pools;
 handler handle_claim;
 handler handle_validate, handle_release, handle_status, handle_keepalive;
+handler handle_receipt, handle_receipt_key;
 handler handle_activate, handle_result;
 handler handle_run, handle_collect, handle_follow, handle_stdin, handle_signal;
 handler handle_download, handle_upload, handle_directory;

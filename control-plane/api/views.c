@@ -1,12 +1,29 @@
 #include "control-plane/api/views.h"
 
-json_t *view_release(const struct signing_key *key, const struct release *release)
+json_t *view_unsigned_release(const struct release *release)
 {
     const struct member members[] = {
         {"release_set_id", json_string(release->set_id)},
         {"runtime_class", json_string(release->runtime_class)},
         {"policy_digest", json_string(release->policy_digest)},
-        {"signature", key_sign_release(key, release)},
+    };
+    return object_of(members, COUNT(members));
+}
+
+json_t *view_release(const struct signing_key *key, const struct release *release)
+{
+    json_t *view = view_unsigned_release(release);
+    json_object_set_new(view, "signature", key_sign_release(key, release));
+    return view;
+}
+
+json_t *view_binding(const struct binding *binding)
+{
+    const struct member members[] = {
+        {"organization_id", json_string(binding->organization_id)},
+        {"workspace_id", json_string(binding->workspace_id)},
+        {"thread_id", json_string(binding->thread_id)},
+        {"runner_session_id", json_string(binding->runner_session_id)},
     };
     return object_of(members, COUNT(members));
 }
@@ -28,13 +45,12 @@ json_t *view_lease(struct fleet *fleet, const struct cell *cell)
         {"cell_id", json_string(cell->identity.cell_id)},
         {"generation", json_integer(lease->generation)},
         {"release", release_of(fleet, cell)},
-        {"organization_id", json_string(lease->binding.organization_id)},
-        {"workspace_id", json_string(lease->binding.workspace_id)},
-        {"thread_id", json_string(lease->binding.thread_id)},
-        {"runner_session_id", json_string(lease->binding.runner_session_id)},
         {"expires_at", json_time_or_null(lease->expires_at)},
     };
-    return object_of(members, COUNT(members));
+    json_t *view = object_of(members, COUNT(members));
+
+    json_object_update_new(view, view_binding(&lease->binding));
+    return view;
 }
 
 static json_t *state_of(const struct cell *cell)
@@ -49,7 +65,7 @@ static json_t *disposition_of(const struct cell *cell)
     return cell_has_ended(cell) ? json_string(phase_names[cell->phase]) : json_null();
 }
 
-static json_t *view_timeline(const struct timeline *timeline)
+json_t *view_timeline(const struct timeline *timeline)
 {
     const struct member members[] = {
         {"created_at", json_time_or_null(timeline->created_at)},

@@ -3,6 +3,9 @@
 
 #include "control-plane/api/request.h"
 
+json_t *view_binding(const struct binding *binding);
+json_t *view_timeline(const struct timeline *timeline);
+json_t *view_unsigned_release(const struct release *release);
 json_t *view_release(const struct signing_key *key, const struct release *release);
 json_t *view_lease(struct fleet *fleet, const struct cell *cell);
 json_t *view_status(const struct cell *cell);

@@ -2,6 +2,7 @@
 
 #include "control-plane/cli/artifacts.h"
 #include "control-plane/cli/execution.h"
+#include "control-plane/cli/receipts.h"
 #include "control-plane/cli/tree.h"
 
 /* Even with each byte escaped as six, this much fits in the request. */
@@ -100,6 +101,21 @@ static RESULT use_cell(const struct task *task, const struct settings *settings,
     return OK;
 }
 
+/* A result that was to have a receipt does not count without one. */
+static void save_receipt(const char *folder, const struct remote *remote, json_t *entry)
+{
+    SCOPED(text_drop) char *path = text_format("%s/%s.json", folder, remote->lease_id);
+    struct problem problem = {0};
+
+    if (!failed(receipt_save(remote, path, &problem))) {
+        json_object_set_new(entry, "receipt", json_lossy(span_of_text(path)));
+    } else if (json_object_get(entry, "error") == NULL) {
+        SCOPED(text_drop) char *error = text_format("the receipt is not saved: %s", problem.text);
+        set_error(entry, error);
+        json_object_set_new(entry, "exit_code", json_null());
+    }
+}
+
 struct attempt attempt_run(const struct task *task, const struct settings *settings,
                            struct client *client)
 {
@@ -114,6 +130,8 @@ struct attempt attempt_run(const struct task *task, const struct settings *setti
         set_error(attempt.entry, problem.text);
     attempt.had_cell = remote.lease != NULL;
     attempt.is_proven_gone = !failed(remote_release(&remote, &attempt.cleanup_problem));
+    if (attempt.had_cell && settings->receipts_dir != NULL)
+        save_receipt(settings->receipts_dir, &remote, attempt.entry);
     attempt.status = json_incref(remote.status);
     copy_fields(attempt.entry, remote.lease, lease_keys);
     copy_fields(attempt.entry, remote.status, status_keys);

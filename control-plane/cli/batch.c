@@ -133,6 +133,8 @@ static RESULT plan_tasks(struct batch *batch, struct problem *problem)
                             cause.text);
         any_artifacts = any_artifacts || has_artifacts;
     }
+    if (settings->receipts_dir != NULL)
+        TRY(complain_about(problem, settings->receipts_dir, tree_make(settings->receipts_dir)));
     if (!any_artifacts)
         return OK;
     return complain_about(problem, settings->artifacts_dir, tree_make(settings->artifacts_dir));
@@ -179,6 +181,7 @@ static RESULT read_arguments(const struct arguments *arguments, struct batch *ba
     batch->report.is_verbose = argument_text(arguments, "verbose") != NULL;
     batch->jobs = time_min(count_processors(), JOBS_MAX);
     TRY(argument_number(arguments, "jobs", 1, JOBS_MAX, &batch->jobs, problem));
+    batch->settings.receipts_dir = argument_text(arguments, "receipts");
     batch->settings.timeout = DEFAULT_TIMEOUT;
     return settings_read(arguments, &batch->settings, problem);
 }
@@ -231,6 +234,7 @@ const struct command batch_command = {
             {"resume", NULL, "continue FILE: run the tasks that have no result, or an error"},
             {"timeout", "SECONDS", "for tasks with no timeout_seconds (default: 600)"},
             {"verbose", NULL, "tell each cell's life on stderr"},
+            {"receipts", "DIR", "save each lease's signed receipt there, for `ampoule verify`"},
             SETTINGS_OPTIONS,
             {0},
         },

@@ -173,6 +173,10 @@ static void prepare(struct transfer *transfer, const struct session *session)
     curl_easy_setopt(handle, CURLOPT_WRITEDATA, transfer);
     if (session->is_loopback)
         curl_easy_setopt(handle, CURLOPT_PROXY, "");
+    if (session->ca_file != NULL) {
+        curl_easy_setopt(handle, CURLOPT_CAINFO, session->ca_file);
+        curl_easy_setopt(handle, CURLOPT_CAPATH, NULL);
+    }
     if (!call->may_idle) {
         curl_easy_setopt(handle, CURLOPT_LOW_SPEED_LIMIT, 1L);
         curl_easy_setopt(handle, CURLOPT_LOW_SPEED_TIME, 2L * CLIENT_WAIT_SECONDS);

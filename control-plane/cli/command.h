@@ -43,6 +43,7 @@ extern const struct command batch_command;
 extern const struct command init_command;
 extern const struct command run_command;
 extern const struct command serve_command;
+extern const struct command verify_command;
 
 /* Parses argv, whose first word is the command's name, and runs the command or prints its help. */
 int command_main(const struct command *command, int argc, char **argv);

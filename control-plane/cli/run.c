@@ -6,6 +6,7 @@
 #include "control-plane/cli/artifacts.h"
 #include "control-plane/cli/attach.h"
 #include "control-plane/cli/interrupt.h"
+#include "control-plane/cli/receipts.h"
 #include "control-plane/cli/say.h"
 #include "control-plane/cli/settings.h"
 #include "control-plane/cli/tree.h"
@@ -16,6 +17,7 @@ struct run {
     struct settings settings;
     json_t *argv;
     json_t *env;
+    const char *receipt; /* or NULL */
     int exit_code;
 };
 
@@ -57,6 +59,9 @@ static RESULT read_arguments(const struct arguments *arguments, struct run *run,
         if (text_equal(arguments->options[i].name, "env"))
             TRY(add_variable(run->env, arguments->options[i].value, problem));
     }
+    run->receipt = argument_text(arguments, "receipt");
+    if (run->receipt != NULL)
+        TRY(receipt_check_path(run->receipt, problem));
     return settings_read(arguments, &run->settings, problem);
 }
 
@@ -121,7 +126,12 @@ static int run_in_session(struct run *run, const struct session *session)
     int exit_code = failed(outcome) ? exit_code_of_failure(outcome, &problem) : run->exit_code;
     if (failed(remote_release(&remote, &problem))) {
         say("%s", problem.text);
-        return EXIT_OWN_FAILURE;
+        exit_code = EXIT_OWN_FAILURE;
+    }
+    if (run->receipt != NULL && remote.lease != NULL &&
+        failed(receipt_save(&remote, run->receipt, &problem))) {
+        say("the receipt is not saved: %s", problem.text);
+        exit_code = EXIT_OWN_FAILURE;
     }
     return exit_code;
 }
@@ -149,6 +159,7 @@ const struct command run_command = {
         (const struct command_option[]){
             {"timeout", "SECONDS", "kill the command after this long (default: never)"},
             {"env", "NAME[=VALUE]", "set a variable, or pass one on; repeatable"},
+            {"receipt", "FILE", "save the lease's signed receipt, for `ampoule verify`"},
             SETTINGS_OPTIONS,
             {0},
         },

@@ -9,6 +9,7 @@
 
 #include "control-plane/common/suggest.h"
 
+#define LINE_SIZE 2048
 #define ERASE_LINE "\r\033[K"
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
@@ -27,7 +28,7 @@ static void replace_controls(char *text)
 
 static PRINTF(2, 0) void say_line(const char *prefix, const char *format, va_list arguments)
 {
-    char line[2048];
+    char line[LINE_SIZE];
 
     (void)vsnprintf(line, sizeof(line), format, arguments);
     replace_controls(line);
@@ -50,6 +51,18 @@ void say_plain(const char *format, ...)
     va_start(arguments, format);
     say_line("", format, arguments);
     va_end(arguments);
+}
+
+void say_output(const char *format, ...)
+{
+    char line[LINE_SIZE];
+    va_list arguments;
+
+    va_start(arguments, format);
+    (void)vsnprintf(line, sizeof(line), format, arguments);
+    va_end(arguments);
+    replace_controls(line);
+    dprintf(STDOUT_FILENO, "%s\n", line);
 }
 
 void say_status(const char *text)

@@ -13,6 +13,9 @@ PRINTF(1, 2) void say(const char *format, ...);
 /* The same, with nothing before it. */
 PRINTF(1, 2) void say_plain(const char *format, ...);
 
+/* The same on standard output, for a report that is the command's product. */
+PRINTF(1, 2) void say_output(const char *format, ...);
+
 /* Keeps the text below all other lines, if standard error is a terminal. Empty text removes it. */
 void say_status(const char *text);
 

@@ -1,6 +1,5 @@
 #include "control-plane/cli/session.h"
 
-#include <arpa/inet.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -31,15 +30,6 @@ static RESULT read_seconds(const char *name, int64_t min, int64_t *seconds, stru
                     SETTING_MAX);
 }
 
-static bool is_loopback(const char *host)
-{
-    struct in_addr address;
-
-    if (inet_pton(AF_INET, host, &address) == 1)
-        return ntohl(address.s_addr) >> IN_CLASSA_NSHIFT == IN_LOOPBACKNET;
-    return strcasecmp(host, "localhost") == 0 || text_equal(host, "[::1]");
-}
-
 static RESULT set_url(struct session *session, const char *url, struct problem *problem)
 {
     CURLU *parts = curl_url();
@@ -50,13 +40,14 @@ static RESULT set_url(struct session *session, const char *url, struct problem *
                    strpbrk(url, "?#") == NULL &&
                    curl_url_set(parts, CURLUPART_URL, url, CURLU_DISALLOW_USER) == CURLUE_OK &&
                    curl_url_get(parts, CURLUPART_HOST, &host, 0) == CURLUE_OK;
-    session->is_loopback = is_good && is_loopback(host);
+    session->is_loopback = is_good && is_loopback_host(host);
     curl_free(host);
     curl_url_cleanup(parts);
     if (!is_good)
         return complain(problem, ERR_INVALID,
                         "AMPOULE_URL must be like http://127.0.0.1:3217, with no user or query");
 
+    session->ca_file = getenv("AMPOULE_CA_FILE");
     session->url = text_clone(url);
     for (size_t end = strlen(url); session->url[end - 1] == '/'; end--)
         session->url[end - 1] = '\0';

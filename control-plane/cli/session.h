@@ -10,6 +10,7 @@ struct session {
     const char *purpose; /* the command's name, which goes into each lease's binding */
     char *url;           /* with no slash at its end */
     bool is_loopback;
+    const char *ca_file; /* NULL to trust the system's authorities */
     struct secret *token;
     int64_t retry_seconds;
     int64_t keepalive_seconds;

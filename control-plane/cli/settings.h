@@ -26,6 +26,7 @@ struct settings {
     json_t *artifacts; /* an array of paths */
     const char *artifacts_dir;
     int64_t artifact_bytes_max;
+    const char *receipts_dir; /* of a batch, or NULL */
 };
 
 /* Keeps the timeout that is already there unless --timeout is given. */

@@ -1,5 +1,6 @@
 #include "control-plane/common/formats.h"
 
+#include <arpa/inet.h>
 #include <ctype.h>
 #include <limits.h>
 #include <stdlib.h>
@@ -9,7 +10,6 @@
 #include <openssl/crypto.h>
 #include <openssl/evp.h>
 #include <openssl/rand.h>
-#include <openssl/sha.h>
 
 #include "shared/clock.h"
 
@@ -75,27 +75,13 @@ bool is_identifier(const char *text)
     return length > 0 && length < IDENTIFIER_SIZE && text[length] == '\0';
 }
 
-struct digest digest_of(struct span bytes)
+bool is_loopback_host(const char *host)
 {
-    uint8_t sum[SHA256_DIGEST_LENGTH];
-    struct digest digest = {0};
+    struct in_addr address;
 
-    const uint8_t *done = SHA256(bytes.data, bytes.size, sum);
-    REQUIRE(done != NULL);
-    for (size_t i = 0; i < 2 * sizeof(sum); i++)
-        digest.hex[i] = nibble(sum, i);
-    return digest;
-}
-
-struct digest digest_of_json(const json_t *value)
-{
-    size_t flags = JSON_COMPACT | JSON_SORT_KEYS | JSON_ENCODE_ANY;
-    size_t size = json_dumpb(value, NULL, 0, flags);
-    SCOPED(text_drop) char *text = allocate(size);
-
-    size_t written = json_dumpb(value, text, size, flags);
-    REQUIRE(size > 0 && written == size);
-    return digest_of(span_of(text, size));
+    if (inet_pton(AF_INET, host, &address) == 1)
+        return ntohl(address.s_addr) >> IN_CLASSA_NSHIFT == IN_LOOPBACKNET;
+    return strcasecmp(host, "localhost") == 0 || text_equal(host, "[::1]");
 }
 
 struct digest digest_of_secret(const struct secret *secret)

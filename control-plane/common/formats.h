@@ -12,14 +12,8 @@ bool uuid_parse(const char *text, char id[UUID_SIZE]);
 /* 1 to 256 bytes of [A-Za-z0-9._:/-]. */
 bool is_identifier(const char *text);
 
-struct digest {
-    char hex[SHA256_HEX_SIZE];
-};
-
-struct digest digest_of(struct span bytes);
-
-/* Of the value's compact text with sorted keys, so equal values have equal digests. */
-struct digest digest_of_json(const json_t *value);
+/* localhost, 127.0.0.0/8 or [::1]. */
+bool is_loopback_host(const char *host);
 
 /* What is stored in place of a token or an attestation. */
 struct digest digest_of_secret(const struct secret *secret);

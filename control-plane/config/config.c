@@ -8,11 +8,18 @@
 #include "control-plane/config/credentials.h"
 #include "control-plane/config/kubernetes.h"
 #include "control-plane/config/pool.h"
+#include "control-plane/config/tls.h"
 #include "control-plane/config/values.h"
 
 static const struct rule tenant_rules[] = {
     {"name", .read = read_name, .required = true},
     {"token_file", .read = read_path, .required = true},
+    {0},
+};
+
+static const struct rule tls_rules[] = {
+    {"certificate_file", .read = read_path, .required = true},
+    {"key_file", .read = read_path, .required = true},
     {0},
 };
 
@@ -22,6 +29,8 @@ static const struct rule any_pool = {.read = read_pool};
 
 static const struct rule file_rules[] = {
     {"listen", .read = read_address, .fallback = DEFAULT_LISTEN},
+    {"tls", .read = read_section, .table = tls_rules},
+    {"allow_plain_http", .read = read_boolean, .fallback = "false"},
     {"state_dir", .read = read_path, .required = true},
     {"signing_key_file", .read = read_path, .required = true},
     {"previous_signing_key_files", .read = read_list, .each = &any_path},
@@ -122,6 +131,7 @@ static RESULT take_all(const struct source *source, struct config *config)
     take_kubernetes(json_object_get(keys, "kubernetes"), config);
     TRY(take_tenants(entry_member(&root, "tenants"), json_object_get(keys, "tenants"), config));
     TRY(take_pools(entry_member(&root, "pools"), keys, config));
+    TRY(config_load_tls(&root, keys, config));
     return config_load_secrets(&root, keys, config);
 }
 
@@ -170,6 +180,8 @@ void config_drop(struct config **config)
     for (size_t i = 0; i < old->pool_count; i++)
         json_drop(&old->pools[i].shape);
     secret_drop(&old->operator_token);
+    secret_drop(&old->tls_certificate);
+    secret_drop(&old->tls_key);
     json_drop(&old->secret_paths);
     kubernetes_free(old->kubernetes);
     free(old->signing_keys);

@@ -1,16 +1,10 @@
 #include "control-plane/link/certificate.h"
 
-#include <fcntl.h>
-#include <stdio.h>
-#include <unistd.h>
-
-#include <openssl/pem.h>
 #include <openssl/x509v3.h>
 
-#include "shared/file.h"
+#include "control-plane/common/pem.h"
 
 #define LINK_NAME "ampoule-link"
-#define FILE_SIZE_MAX (16 * KIB)
 
 struct pair {
     EVP_PKEY *key;
@@ -23,18 +17,6 @@ static void pair_drop(struct pair *pair)
     X509_free(pair->certificate);
 }
 
-static void bio_drop(BIO **bio)
-{
-    BIO_free(*bio);
-}
-
-static struct span bio_span(BIO *bio)
-{
-    char *data = NULL;
-    long size = BIO_get_mem_data(bio, &data);
-    return span_of(data, (size_t)size);
-}
-
 static bool add_extension(X509 *certificate, int nid, const char *value)
 {
     X509_EXTENSION *extension = X509V3_EXT_conf_nid(NULL, NULL, nid, value);
@@ -44,7 +26,7 @@ static bool add_extension(X509 *certificate, int nid, const char *value)
 }
 
 /* Valid at any date: trust comes from the pin, and a wrong clock must not cut cells off. */
-static bool generate(struct pair *pair)
+static bool make_pair(struct pair *pair)
 {
     pair->key = EVP_EC_gen("P-256");
     pair->certificate = X509_new();
@@ -65,37 +47,19 @@ static bool generate(struct pair *pair)
            X509_sign(certificate, pair->key, EVP_sha256()) > 0;
 }
 
-static RESULT save(const struct pair *pair, const char *state_dir, const char *path)
+static bool generate(BIO *pem)
 {
-    SCOPED(bio_drop) BIO *pem = BIO_new(BIO_s_secmem());
-    if (!PEM_write_bio_PrivateKey(pem, pair->key, NULL, NULL, 0, NULL, NULL) ||
-        !PEM_write_bio_X509(pem, pair->certificate))
-        return fail(ERR_SYSTEM, "cannot encode the certificate");
+    SCOPED(pair_drop) struct pair pair = {0};
 
-    SCOPED(text_drop) char *draft = text_format("%s.new", path);
-    SCOPED(fd_drop) int file = open(draft, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
-    if (file < 0)
-        return fail_system("cannot create the file");
-    TRY(file_write_all(file, bio_span(pem)));
-
-    SCOPED(fd_drop) int folder = open(state_dir, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    if (folder < 0 || fsync(file) != 0 || rename(draft, path) != 0 || fsync(folder) != 0)
-        return fail_system("cannot save the file");
-    return OK;
+    return make_pair(&pair) && PEM_write_bio_PrivateKey(pem, pair.key, NULL, NULL, 0, NULL, NULL) &&
+           PEM_write_bio_X509(pem, pair.certificate);
 }
 
-static RESULT load_or_generate(const char *state_dir, const char *path, struct pair *pair)
+static RESULT load(const char *path, struct pair *pair)
 {
-    SCOPED(buffer_drop) struct buffer content = {0};
-    result read = file_read(path, 0, FILE_SIZE_MAX, &content);
+    SCOPED(pem_drop) BIO *pem = NULL;
 
-    if (read.os_error == ENOENT) {
-        if (!generate(pair))
-            return fail(ERR_SYSTEM, "cannot make a certificate");
-        return save(pair, state_dir, path);
-    }
-    TRY(read);
-    SCOPED(bio_drop) BIO *pem = BIO_new_mem_buf(buffer_span(&content).data, (int)content.size);
+    TRY(pem_read_or_create(path, generate, &pem));
     pair->key = PEM_read_bio_PrivateKey(pem, NULL, NULL, NULL);
     pair->certificate = PEM_read_bio_X509(pem, NULL, NULL, NULL);
     if (pair->key == NULL || pair->certificate == NULL)
@@ -105,7 +69,7 @@ static RESULT load_or_generate(const char *state_dir, const char *path, struct p
 
 static RESULT configure(const struct pair *pair, struct link_certificate *certificate)
 {
-    SCOPED(bio_drop) BIO *pem = BIO_new(BIO_s_mem());
+    SCOPED(pem_drop) BIO *pem = BIO_new(BIO_s_mem());
     SSL_CTX *tls = SSL_CTX_new(TLS_server_method());
 
     certificate->tls = tls;
@@ -118,8 +82,7 @@ static RESULT configure(const struct pair *pair, struct link_certificate *certif
     SSL_CTX_set_mode(tls, SSL_MODE_ENABLE_PARTIAL_WRITE | SSL_MODE_ACCEPT_MOVING_WRITE_BUFFER |
                               SSL_MODE_RELEASE_BUFFERS | SSL_MODE_NO_AUTO_CHAIN);
 
-    struct span text = bio_span(pem);
-    certificate->pem = text_format("%.*s", (int)text.size, (const char *)text.data);
+    certificate->pem = pem_text(pem);
     return OK;
 }
 
@@ -129,7 +92,7 @@ result link_certificate_load(const char *state_dir, struct link_certificate *cer
     SCOPED(text_drop) char *path = text_format("%s/link.pem", state_dir);
     SCOPED(pair_drop) struct pair pair = {0};
 
-    TRY(complain_about(problem, path, load_or_generate(state_dir, path, &pair)));
+    TRY(complain_about(problem, path, load(path, &pair)));
     return complain_about(problem, path, configure(&pair, certificate));
 }
 

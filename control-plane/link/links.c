@@ -171,6 +171,16 @@ static RESULT take_ended(struct link *link, json_t *notice)
     return OK;
 }
 
+static RESULT take_activated(struct link *link, json_t *notice)
+{
+    const char *digest = json_get_text(notice, "digest");
+
+    if (digest == NULL || !is_digest(digest))
+        return fail(ERR_PROTOCOL, "an activation's digest is malformed");
+    fleet_link_activated(link->links->context.fleet, link->cell_id, digest);
+    return OK;
+}
+
 static result on_notice(void *context, json_t *notice)
 {
     struct link *link = context;
@@ -182,6 +192,8 @@ static result on_notice(void *context, json_t *notice)
         return fail(ERR_PROTOCOL, "a notice came before admission");
     if (text_equal(type, "ended"))
         return take_ended(link, notice);
+    if (text_equal(type, "activated") && link->state == LINK_BOUND)
+        return take_activated(link, notice);
     if (text_equal(type, "pong"))
         link->owes_pong = false;
     else if (text_equal(type, "ready") && link->state >= LINK_ENROLLED)

@@ -105,6 +105,7 @@ static RESULT lease_a_cell(struct fleet *fleet, const struct claim *claim, struc
     cell->keepalive_seconds = claim->keepalive_seconds;
     cell->deadline = lease_next_deadline(cell, now);
     TEXT_COPY(cell->claim_id, claim->claim_id);
+    TEXT_COPY(cell->claim_digest, claim->digest);
 
     /* A pool's sidecar already holds its key. A worker's cell takes that of the claim's release. */
     if (pool == NULL && keyring_find(&fleet->keyring, claim->key_id) != NULL)

@@ -76,6 +76,10 @@ bool cell_decide(struct cell *cell, const struct facts *facts, const struct poli
 {
     if (!cell_holds_slot(cell))
         return false;
+    if (cell->activation_digest[0] == '\0' && facts->activation_digest[0] != '\0') {
+        TEXT_COPY(cell->activation_digest, facts->activation_digest);
+        return true;
+    }
     if (!cell_is_live(cell))
         return advance_cleanup(cell, facts, now);
     if (cell_is_overdue(cell, now)) {

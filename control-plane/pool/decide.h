@@ -12,6 +12,7 @@ struct facts {
     bool verified;          /* the provider has read its boundary back */
     bool linked;            /* its sidecar is connected, and has said ready */
     int64_t unlinked_since; /* steady */
+    char activation_digest[SHA256_HEX_SIZE];
     char fault[REASON_SIZE];
     char fault_detail[NOTE_SIZE];
     char evidence[NOTE_SIZE]; /* of a stop that matched its order */

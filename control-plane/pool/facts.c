@@ -107,6 +107,14 @@ void fleet_link_changed(struct fleet *fleet, const char *cell_id, bool is_ready)
     offer_if_claimable(fleet, tracker);
 }
 
+void fleet_link_activated(struct fleet *fleet, const char *cell_id, const char *digest)
+{
+    struct tracker *tracker = news_of(fleet, cell_id);
+
+    if (tracker != NULL)
+        TEXT_COPY(tracker->facts.activation_digest, digest);
+}
+
 void fleet_link_fault(struct fleet *fleet, const char *cell_id, const char *reason,
                       const char *detail)
 {

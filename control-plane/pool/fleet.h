@@ -80,7 +80,8 @@ void fleet_admit(struct fleet *fleet, const char *cell_id, const struct secret *
                  struct question *question);
 void fleet_verify(struct fleet *fleet, const char *cell_id, struct question *question);
 
-/* From the link. Either leads to a sync_link. */
+/* From the link. Each leads to a sync_link. */
+void fleet_link_activated(struct fleet *fleet, const char *cell_id, const char *digest);
 void fleet_link_changed(struct fleet *fleet, const char *cell_id, bool is_ready);
 void fleet_link_fault(struct fleet *fleet, const char *cell_id, const char *reason,
                       const char *detail);

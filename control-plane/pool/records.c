@@ -97,6 +97,8 @@ static void log_change(const struct cell *cell)
         log_text("pool", cell->pool), log_text("phase", phase_names[cell->phase]),
         log_text("lease_id", cell->lease.id), log_text("reason", cell->reason),
         log_text("detail", cell->detail), log_text("evidence", cell->evidence),
+        log_text("provider_cell_id", cell->identity.provider_cell_id),
+        log_text("activation_digest", cell->activation_digest),
         log_text("write_off", cell->write_off));
 }
 

@@ -42,7 +42,7 @@ result listen_on(const char *text, int *fd, struct problem *problem)
     return OK;
 }
 
-char *listen_url(int fd)
+char *listen_url(const char *scheme, int fd)
 {
     struct address address = {.size = sizeof(address.ipv6)};
     char host[NI_MAXHOST];
@@ -53,6 +53,6 @@ char *listen_url(int fd)
                              NI_NUMERICHOST | NI_NUMERICSERV) == 0;
     REQUIRE(named);
     if (address.any.sa_family == AF_INET6)
-        return text_format("http://[%s]:%s", host, port);
-    return text_format("http://%s:%s", host, port);
+        return text_format("%s://[%s]:%s", scheme, host, port);
+    return text_format("%s://%s:%s", scheme, host, port);
 }

@@ -7,4 +7,4 @@
 RESULT listen_on(const char *address, int *fd, struct problem *problem);
 
 /* The URL of a TCP socket, with the port that it really has. */
-char *listen_url(int fd);
+char *listen_url(const char *scheme, int fd);

@@ -125,14 +125,16 @@ static RESULT open_api(struct parts *parts, struct problem *problem)
         .store = parts->state.store,
         .fleet = parts->fleet,
         .links = parts->links,
+        .installation_id = parts->state.installation.id,
+        .receipt_key = &parts->state.receipt_key,
         .owner = parts,
         .needs_turn = needs_turn,
     };
     int fd = -1;
 
     TRY(listen_on(parts->config->listen, &fd, problem));
-    parts->url = listen_url(fd);
-    return complain_about(problem, parts->url, api_open(&context, fd, &parts->api));
+    parts->url = listen_url(parts->config->tls_key != NULL ? "https" : "http", fd);
+    return complain_about(problem, parts->url, api_open(&context, parts->config, fd, &parts->api));
 }
 
 result parts_open(struct parts *parts, const char *config_path, struct problem *problem)
@@ -168,6 +170,11 @@ static bool same_or_both_absent(const char *a, const char *b)
     return a == b || text_equal(a, b);
 }
 
+static bool same_secret(const struct secret *a, const struct secret *b)
+{
+    return a == b || secret_equal(a, b);
+}
+
 static bool same_cluster(const struct kubernetes_config *a, const struct kubernetes_config *b)
 {
     if (a == NULL || b == NULL)
@@ -185,6 +192,9 @@ static const char *fixed_setting_changed(const struct config *old, const struct 
         return "listen";
     if (!text_equal(old->state_dir, fresh->state_dir))
         return "state_dir";
+    if (!same_secret(old->tls_certificate, fresh->tls_certificate) ||
+        !same_secret(old->tls_key, fresh->tls_key))
+        return "the certificate or key of tls";
     if (!same_cluster(old->kubernetes, fresh->kubernetes))
         return "the namespace, kubeconfig, context or link_listen of kubernetes";
     return NULL;

@@ -55,12 +55,14 @@ result state_open(const char *folder, struct state *state, struct problem *probl
     TRY(complain_about(problem, database, make_private_file(database)));
     TRY(store_open(database, &state->store, problem));
     TRY(complain_about(problem, database, store_installation(state->store, &state->installation)));
+    TRY(receipt_key_load(folder, &state->receipt_key, problem));
     return link_certificate_load(folder, &state->certificate, problem);
 }
 
 void state_drop(struct state *state)
 {
     link_certificate_drop(&state->certificate);
+    receipt_key_drop(&state->receipt_key);
     store_drop(&state->store);
     fd_drop(&state->lock_fd);
 }

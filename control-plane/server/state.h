@@ -2,6 +2,7 @@
 #pragma once
 
 #include "control-plane/link/certificate.h"
+#include "control-plane/receipt/key.h"
 #include "control-plane/store/store.h"
 
 struct state {
@@ -9,6 +10,7 @@ struct state {
     struct store *store;
     struct installation installation;
     struct link_certificate certificate;
+    struct receipt_key receipt_key;
 };
 
 /* Creates the folder if need be. Drop the state whether or not this succeeds. */

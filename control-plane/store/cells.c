@@ -32,6 +32,8 @@ static const struct column columns[] = {
     {"changed_steady", COLUMN_NUMBER, MEMBER(cell, changed_steady)},
     {"lease_id", COLUMN_TEXT, MEMBER(cell, lease.id)},
     {"claim_id", COLUMN_TEXT, MEMBER(cell, claim_id)},
+    {"claim_digest", COLUMN_TEXT, MEMBER(cell, claim_digest)},
+    {"activation_digest", COLUMN_TEXT, MEMBER(cell, activation_digest)},
     {"organization_id", COLUMN_TEXT, MEMBER(cell, lease.binding.organization_id)},
     {"workspace_id", COLUMN_TEXT, MEMBER(cell, lease.binding.workspace_id)},
     {"thread_id", COLUMN_TEXT, MEMBER(cell, lease.binding.thread_id)},
@@ -79,7 +81,7 @@ result store_cell_update(struct store *store, const struct cell *cell)
         " provider_absent = :provider_absent, evidence = :evidence, write_off = :write_off,"
         " expires_at = :expires_at, deadline = :deadline, changed_steady = :changed_steady,"
         " ready_at = :ready_at, stopping_at = :stopping_at, ended_at = :ended_at,"
-        " absent_at = :absent_at WHERE seq = :seq",
+        " absent_at = :absent_at, activation_digest = :activation_digest WHERE seq = :seq",
     };
     return query_write(store, &query, cell);
 }
@@ -94,7 +96,7 @@ result store_cell_lease(struct store *store, const struct cell *cell)
         " workspace_id = :workspace_id, thread_id = :thread_id,"
         " runner_session_id = :runner_session_id, attestation_digest = :attestation_digest,"
         " lease_expires_at = :lease_expires_at, lease_deadline = :lease_deadline,"
-        " keepalive_seconds = :keepalive_seconds WHERE seq = :seq",
+        " keepalive_seconds = :keepalive_seconds, claim_digest = :claim_digest WHERE seq = :seq",
     };
     return query_write(store, &query, cell);
 }

@@ -55,6 +55,8 @@ struct cell {
 
     struct lease lease; /* until the claim, only its generation is set */
     char claim_id[UUID_SIZE];
+    char claim_digest[SHA256_HEX_SIZE];
+    char activation_digest[SHA256_HEX_SIZE]; /* as its sidecar reported it */
     char attestation_digest[SHA256_HEX_SIZE];
     int64_t lease_deadline; /* steady: the signed expiry */
     int64_t keepalive_seconds;

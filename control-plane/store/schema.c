@@ -62,6 +62,8 @@ static const char version_1[] =
     "  changed_steady INTEGER NOT NULL,"
     "  lease_id TEXT,"
     "  claim_id TEXT,"
+    "  claim_digest TEXT,"
+    "  activation_digest TEXT,"
     "  organization_id TEXT,"
     "  workspace_id TEXT,"
     "  thread_id TEXT,"
@@ -112,13 +114,15 @@ static const char version_1[] =
 
     "CREATE TRIGGER cells_lease_once BEFORE UPDATE OF lease_id, claim_id, organization_id,"
     "    workspace_id, thread_id, runner_session_id, attestation_digest, lease_expires_at,"
-    "    lease_deadline ON cells"
+    "    lease_deadline, claim_digest ON cells"
     "  WHEN old.phase <> 'ready' OR new.phase <> 'leased'"
     "  BEGIN SELECT RAISE(ABORT, 'a cell is leased once'); END;"
 
     "CREATE TRIGGER cells_keep_facts BEFORE UPDATE ON cells"
     "  WHEN new.provider_absent < old.provider_absent"
     "    OR (old.provider_cell_id IS NOT NULL AND new.provider_cell_id IS NOT old.provider_cell_id)"
+    "    OR (old.activation_digest IS NOT NULL"
+    "        AND new.activation_digest IS NOT old.activation_digest)"
     "    OR (old.write_off IS NOT NULL AND new.write_off IS NOT old.write_off)"
     "  BEGIN SELECT RAISE(ABORT, 'a recorded fact cannot change'); END;"
 

@@ -1,6 +1,7 @@
 /* What a lease attestation covers, and its MAC. The control plane makes it; the sidecar checks. */
 #pragma once
 
+#include "shared/credential/digest.h"
 #include "shared/credential/secret.h"
 
 #define ATTESTATION_PREFIX "swla1_"
@@ -9,7 +10,6 @@
 /* Each counts its terminating NUL. */
 #define UUID_SIZE 37
 #define IDENTIFIER_SIZE 257
-#define SHA256_HEX_SIZE 65
 
 struct release {
     char set_id[IDENTIFIER_SIZE];

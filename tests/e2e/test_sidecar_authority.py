@@ -1,5 +1,6 @@
 """With no check left in the control plane, the sidecar alone guards the lease and its secrets."""
 
+import hashlib
 import json
 import os
 import signal
@@ -182,19 +183,32 @@ def test_a_mistyped_request_is_refused_by_name_and_activates_nothing(leased):
     assert leased.launcher.all_requests() == []
 
 
-def test_the_first_request_activates_a_cell_that_has_no_valid_activation(leased):
+def test_the_first_request_activates_a_cell_that_has_no_activation(leased):
     control, wire = leased.control, leased.launcher.wire
     control.open("result")
     assert wire.accept().request == {"op": "result"}
-    refused = control.open("activate", payload=1, env={})
-    wire.accept().reply({"error": "bad_request", "message": "no"})
-    assert refused.result()["error"] == "bad_request"
 
     control.run("first")
     control.run("second")
     empty, first, second = (wire.accept().request for _ in range(3))
     assert (empty["activation"]["payload"], empty["activation"]["env"]) == (None, {})
     assert (first["command_id"], second["command_id"]) == ("first", "second")
+
+
+def test_a_launcher_that_would_take_a_second_activation_is_offered_none(leased):
+    control, wire = leased.control, leased.launcher.wire
+    first = control.open("activate", payload=1, env={})
+    offered = wire.accept()
+    offered.reply({"error": "bad_request", "message": "no"})
+    assert first.result()["error"] == "bad_request"
+    assert control.call("activate", payload=2, env={})["error"] == "conflict"
+
+    text = json.dumps(offered.request["activation"], sort_keys=True, separators=(",", ":"))
+    report = {"type": "activated", "digest": hashlib.sha256(text.encode()).hexdigest()}
+    assert list(control.wire.activations) == [report]
+    control.reconnect()
+    control.sync()
+    assert list(control.wire.activations) == [report]
 
 
 def test_an_activated_cell_is_offered_no_empty_activation(leased):

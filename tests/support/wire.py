@@ -126,6 +126,7 @@ class Wire:
         connection.settimeout(PATIENCE)
         self.socket = connection
         self.notices: deque[Json] = deque()
+        self.activations: deque[Json] = deque()
         self.opened: deque[Stream] = deque()
         self.streams: dict[int, Stream] = {}
         self.last_id = 0
@@ -175,7 +176,9 @@ class Wire:
         assert version == VERSION
         body = self._read(size)
         if kind == Kind.NOTICE:
-            self.notices.append(json.loads(body))
+            notice = json.loads(body)
+            # This one comes between any two others, as requests happen to cause it.
+            (self.activations if notice.get("type") == "activated" else self.notices).append(notice)
         elif kind == Kind.OPEN:
             self.streams[stream_id] = Stream(self, stream_id, json.loads(body))
             self.opened.append(self.streams[stream_id])

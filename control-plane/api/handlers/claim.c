@@ -77,6 +77,8 @@ result handle_claim(struct request *request)
     job->claim.answered = on_answered;
     TEXT_COPY(job->claim.tenant, request->caller.tenant);
     TRY(read_claim(request, &job->claim));
+    if (job->claim.wait_ms > 0)
+        TRY(request_may_wait(request, WAIT_FOR_CELL));
     fleet_claim(request->context->fleet, &job->claim);
     return OK;
 }

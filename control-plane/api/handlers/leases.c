@@ -108,6 +108,7 @@ result handle_status(struct request *request)
         reply_status(request, 200, &cell);
         return OK;
     }
+    TRY(request_may_wait(request, WAIT_IN_LEASE));
     request_start_job(request, &waiting, 0);
     request_follow_cell(request, cell.identity.cell_id);
     request_set_timeout(request, wait);

@@ -1,0 +1,112 @@
+/* The signed statement of how a lease began and ended. docs/receipts.md describes each field. */
+#include "control-plane/api/routes.h"
+#include "control-plane/api/views.h"
+#include "control-plane/pool/leases.h"
+#include "control-plane/receipt/envelope.h"
+
+static json_t *describe_cell(const struct cell *cell)
+{
+    const struct member members[] = {
+        {"cell_id", json_string(cell->identity.cell_id)},
+        {"tenant", json_string(cell->identity.tenant)},
+        {"pool", json_text_or_null(cell->pool)},
+        {"worker_id", json_text_or_null(cell->worker_id)},
+        {"provider", json_string(cell->provider)},
+        {"provider_cell_id", json_string(cell->identity.provider_cell_id)},
+        /* A cell is born at generation 1, and each lease adds one. */
+        {"earlier_leases", json_integer(cell->lease.generation - 2)},
+    };
+    return object_of(members, COUNT(members));
+}
+
+static json_t *describe_lease(const struct cell *cell)
+{
+    const struct member members[] = {
+        {"lease_id", json_string(cell->lease.id)},
+        {"generation", json_integer(cell->lease.generation)},
+        {"expires_at", json_time_or_null(cell->lease.expires_at)},
+        {"claim_id", json_text_or_null(cell->claim_id)},
+        {"claim_digest", json_string(cell->claim_digest)},
+        {"activation_digest", json_text_or_null(cell->activation_digest)},
+    };
+    json_t *lease = object_of(members, COUNT(members));
+
+    json_object_update_new(lease, view_binding(&cell->lease.binding));
+    return lease;
+}
+
+/* No cell is leased until its provider has read these back from what was admitted. */
+static json_t *describe_boundary(const json_t *shape)
+{
+    if (shape == NULL)
+        return json_null();
+    const struct member members[] = {
+        {"runtime_class", json_share(shape, "runtime_class")},
+        {"runtime_class_name", json_share(shape, "runtime_class_name")},
+        {"runtime_handler", json_share(shape, "runtime_handler")},
+        {"image", json_share(shape, "image")},
+        {"sidecar_image", json_share(shape, "sidecar_image")},
+        {"launcher_image", json_share(shape, "launcher_image")},
+        {"network", json_share(shape, "network")},
+    };
+    return object_of(members, COUNT(members));
+}
+
+static json_t *describe_ending(const struct cell *cell)
+{
+    const char *witness = cell_is_of_pool(cell) ? "provider" : "worker";
+    const struct member members[] = {
+        {"disposition", json_string(phase_names[cell->phase])},
+        {"reason", json_string(cell->reason)},
+        {"detail", json_text_or_null(cell->detail)},
+        {"provider_absent", json_boolean(cell->provider_absent)},
+        {"witness", cell->provider_absent ? json_string(witness) : json_null()},
+        {"evidence", json_text_or_null(cell->evidence)},
+        {"write_off", json_text_or_null(cell->write_off)},
+    };
+    return object_of(members, COUNT(members));
+}
+
+static json_t *statement_of(const char *installation_id, const struct cell *cell,
+                            const json_t *shape)
+{
+    const struct member members[] = {
+        {"installation_id", json_string(installation_id)},
+        {"cell", describe_cell(cell)},
+        {"lease", describe_lease(cell)},
+        {"release", view_unsigned_release(&cell->identity.release)},
+        {"boundary", describe_boundary(shape)},
+        {"timeline", view_timeline(&cell->timeline)},
+        {"ending", describe_ending(cell)},
+    };
+    return object_of(members, COUNT(members));
+}
+
+/* The record is kept for good and Ed25519 is deterministic, so no receipt needs to be stored. */
+result handle_receipt(struct request *request)
+{
+    const struct api_context *context = request->context;
+    SCOPED(json_drop) json_t *shape = NULL;
+    struct cell cell = {0};
+
+    TRY(lease_load(context->fleet, request->caller.tenant, request->lease_id, &cell));
+    if (!cell_has_ended(&cell))
+        return fail(ERR_CONFLICT, "there is no receipt until the cell has ended");
+    if (cell_is_of_pool(&cell))
+        TRY(store_shape(context->store, cell.identity.release.policy_digest, &shape));
+
+    SCOPED(json_drop) json_t *statement = statement_of(context->installation_id, &cell, shape);
+    SCOPED(json_drop) json_t *envelope = envelope_seal(context->receipt_key->key, statement);
+    SCOPED(buffer_drop) struct buffer text = {0};
+    json_write(&text, envelope);
+    reply_document(request, "application/json", buffer_span(&text));
+    return OK;
+}
+
+result handle_receipt_key(struct request *request)
+{
+    const char *pem = request->context->receipt_key->public_pem;
+
+    reply_document(request, "application/x-pem-file", span_of_text(pem));
+    return OK;
+}

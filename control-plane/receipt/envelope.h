@@ -1,0 +1,17 @@
+/* DSSE envelopes (Dead Simple Signing Envelope, v1) that hold a receipt, signed with Ed25519. */
+#pragma once
+
+#include <openssl/evp.h>
+
+#include "control-plane/common/formats.h"
+
+#define RECEIPT_PAYLOAD_TYPE "application/vnd.ampoule.receipt.v1+json"
+#define RECEIPT_SIZE_MAX (256 * KIB)
+
+json_t *envelope_seal(EVP_PKEY *key, const json_t *statement);
+
+/*
+ * Gives the statement only if one of the signatures is the key's, over exactly these bytes. Fails
+ * with ERR_INVALID if the text is no envelope of a receipt, and ERR_DENIED if it does not verify.
+ */
+RESULT envelope_open(EVP_PKEY *key, struct span text, json_t **statement);

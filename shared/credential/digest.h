@@ -1,0 +1,15 @@
+/* SHA-256, as lowercase hex. */
+#pragma once
+
+#include "shared/json.h"
+
+#define SHA256_HEX_SIZE 65 /* counts its terminating NUL */
+
+struct digest {
+    char hex[SHA256_HEX_SIZE];
+};
+
+struct digest digest_of(struct span bytes);
+
+/* Of the value's compact text with sorted keys, so equal values have equal digests. */
+struct digest digest_of_json(const json_t *value);

@@ -1,0 +1,185 @@
+"""Receipts say what happened to a lease, and only an unchanged one verifies."""
+
+import base64
+import hashlib
+import json
+import re
+import subprocess
+
+import pytest
+from support.basics import ROOT, wait_for
+from support.cli import shell
+from support.client import BINDING
+from support.server import pool
+from support.workers import Worker
+
+ECHO_ACTIVATION = """
+import os, socket
+connection = socket.socket(socket.AF_UNIX)
+connection.connect(os.environ["AMPOULE_SOCKET"])
+print(connection.makefile().readline())
+"""
+
+
+def digest(value):
+    text = json.dumps(value, sort_keys=True, separators=(",", ":"), ensure_ascii=False)
+    return hashlib.sha256(text.encode()).hexdigest()
+
+
+def fetch(lease):
+    reply = lease.client.get(lease.path + "/receipt")
+    assert reply.status == 200, reply.body
+    return reply.json
+
+
+def statement_of(envelope):
+    return json.loads(base64.b64decode(envelope["payload"]))
+
+
+@pytest.fixture
+def verify(cli):
+    def check(server, envelope, *options):
+        (cli.cwd / "key.pem").write_bytes(server.tenant.get("/v1/receipt-key").body)
+        (cli.cwd / "receipt.json").write_text(json.dumps(envelope))
+        return cli("verify", "receipt.json", "--public-key", "key.pem", *options)
+
+    return check
+
+
+def ended_lease(server):
+    lease = server.tenant.claim()
+    lease.release().expect(202)
+    lease.ending()
+    return lease
+
+
+def test_a_receipt_states_the_whole_life_of_the_lease(serve, verify):
+    server = serve(pool())
+    lease = server.tenant.claim(lease_seconds=500)
+    lease.request("POST", "/activate", {"payload": {"é": [1]}, "env": {"A": "b"}}).expect(200)
+    activation = json.loads(lease.run("python3", "-c", ECHO_ACTIVATION)["stdout"])
+    server.tenant.get(lease.path + "/receipt").expect(409, "conflict")
+    lease.release().expect(202)
+    status = lease.ending()
+
+    done = verify(server, fetch(lease), "--json")
+    assert done.returncode == 0, done.stderr
+    said = json.loads(done.stdout)["receipt"]
+    record = server.operator.get(f"/v1/operator/cells/{lease.cell_id}").expect(200)["cell"]
+    assert said["cell"]["cell_id"] == lease.cell_id
+    assert said["cell"]["provider_cell_id"] == record["provider_cell_id"]
+    assert said["cell"]["earlier_leases"] == 0
+    assert BINDING.items() <= said["lease"].items()
+    assert said["lease"]["activation_digest"] == digest(activation)
+    asked = ["ampoule-claim-v1", "default", "", "", "", *BINDING.values(), 500, 0]
+    assert said["lease"]["claim_digest"] == digest(asked)
+    assert said["release"].items() < lease.lease["release"].items()
+    assert said["boundary"] == {"runtime_class": "local_namespaces", "network": False}
+    assert said["timeline"] == status["timeline"]
+    assert all(said["timeline"].values())
+    assert said["ending"]["evidence"] == status["evidence"]
+    assert (said["ending"]["disposition"], said["ending"]["witness"]) == ("destroyed", "provider")
+    assert lease.attestation not in json.dumps(said)
+    server.clients["globex"].get(lease.path + "/receipt").expect(404, "not_found")
+
+
+def test_a_receipt_outlasts_a_restart_a_new_signing_key_and_its_pool(serve):
+    server = serve(pool())
+    lease = ended_lease(server)
+    before = fetch(lease)
+    assert statement_of(before)["lease"]["activation_digest"] is None
+
+    server.config["pools"] = []
+    assert server.reload()["event"] == "config_reloaded"
+
+    def live_cells():
+        cells = server.operator.get("/v1/operator/cells").expect(200)["cells"]
+        return [cell for cell in cells if not cell["provider_absent"]]
+
+    wait_for(lambda: not live_cells(), "the pool's cells to go")
+    server.stop()
+    server.write_secret("signing.key")
+    server.start()
+    assert fetch(lease) == before
+
+
+def flips(text):
+    """The base64 text of each way to change one of its bytes."""
+    raw = base64.b64decode(text)
+    for position in range(len(raw)):
+        changed = bytearray(raw)
+        changed[position] ^= 1 << position % 8
+        yield base64.b64encode(changed).decode()
+
+
+def test_a_changed_receipt_or_another_key_does_not_verify(serve, verify):
+    """tests/unit/test_receipt.c changes every byte; this is the same through the command."""
+    server = serve(pool())
+    envelope = fetch(ended_lease(server))
+    signature = envelope["signatures"][0]
+    assert verify(server, envelope).returncode == 0
+
+    changes = [{"payload": text} for text in list(flips(envelope["payload"]))[::200]]
+    changes += [{"signatures": [signature | {"sig": next(flips(signature["sig"]))}]}]
+    changes += [{"payloadType": "application/json"}, {"signatures": []}, {"payload": None}]
+    for change in changes:
+        done = verify(server, envelope | change, "--json", "--allow-unproven", "--allow-worker")
+        assert done.returncode == 1
+        assert json.loads(done.stdout).keys() == {"ok", "error"}
+    done = verify(serve(), envelope)
+    assert (done.returncode, done.stdout) == (1, b"")
+    assert b"another installation's" in done.stderr
+
+
+def test_a_workers_word_and_an_unproven_cell_pass_only_when_allowed(serve, verify):
+    server = serve()
+    worker = Worker(server)
+    reported = worker.lease()
+    worker.report("destroy", reported).expect(200)
+    unproven = worker.lease()
+    worker.report("destroy", unproven, generation=7).expect(409, "conflict")
+
+    assert b"worker's reports" in verify(server, fetch(reported)).stderr
+    assert verify(server, fetch(reported), "--allow-unproven").returncode == 1
+    assert verify(server, fetch(reported), "--allow-worker").returncode == 0
+    refused = verify(server, fetch(unproven), "--allow-worker")
+    assert refused.returncode == 1
+    assert b"not proven gone (fence_mismatch)" in refused.stderr
+    assert verify(server, fetch(unproven), "--allow-worker", "--allow-unproven").returncode == 0
+
+
+def test_the_documented_commands_verify_a_receipt_and_refuse_a_changed_one(cli):
+    page = (ROOT / "docs/receipts.md").read_text()
+    with_ampoule, with_openssl = re.findall(r"```sh\n(.*?)```", page, re.DOTALL)
+
+    def run(script):
+        env = cli.env | {"PATH": f"{cli.bin}:{cli.env['PATH']}"}
+        command = ["sh", "-ec", script]
+        return subprocess.run(command, cwd=cli.cwd, env=env, input=b"", capture_output=True)
+
+    assert run(with_ampoule).stdout.startswith(b"The receipt verifies.")
+    assert run(with_openssl).returncode == 0
+
+    envelope = json.loads((cli.cwd / "run.json").read_text())
+    envelope["payload"] = list(flips(envelope["payload"]))[25]
+    (cli.cwd / "run.json").write_text(json.dumps(envelope))
+    assert run(with_openssl).returncode != 0
+
+
+def test_batch_saves_a_receipt_for_each_task(served_cli):
+    cli = served_cli
+    results = cli.batch([shell("a", "true"), shell("b", "false")], "--receipts", "out/receipts")
+    (cli.cwd / "key.pem").write_bytes(cli.server.tenant.get("/receipt-key").body)
+
+    assert len(list((cli.cwd / "out/receipts").iterdir())) == 2
+    for task_id, result in results.items():
+        done = cli("verify", result["receipt"], "--public-key", "key.pem", "--json")
+        assert done.returncode == 0, done.stdout
+        lease = json.loads(done.stdout)["receipt"]["lease"]
+        assert (lease["lease_id"], lease["thread_id"]) == (result["lease_id"], task_id)
+
+
+def test_a_receipt_that_could_not_be_saved_is_refused_before_anything_runs(cli):
+    done = cli("run", "--receipt", "missing/receipt.json", "--", "echo", "ran")
+    assert (done.returncode, done.stdout) == (125, b"")
+    assert b"missing/receipt.json: cannot write a receipt there" in done.stderr

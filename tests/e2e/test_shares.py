@@ -1,0 +1,111 @@
+"""No tenant, and no stranger, can use up the API for the others."""
+
+import contextlib
+import resource
+import select
+import socket
+from urllib.parse import urlsplit
+
+import pytest
+from support.basics import PATIENCE, wait_for
+from support.client import BINDING, receive
+from support.server import pool
+
+# With 128 descriptors there are 64 connections, and each of two tenants may have 24 waiting.
+DESCRIPTORS = 128
+CONNECTIONS = 64
+WAITING = 24
+
+
+@pytest.fixture
+def small_server(serve):
+    server = serve(pool(target=1), pool(tenant="globex", target=1))
+    server.stop()
+    limit = (DESCRIPTORS, DESCRIPTORS)
+    server.start(preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_NOFILE, limit))
+    return server
+
+
+@pytest.fixture
+def held():
+    """Closes what a test leaves open."""
+    with contextlib.ExitStack() as stack:
+        yield lambda thing: stack.enter_context(contextlib.closing(thing))
+
+
+def connect(server):
+    address = urlsplit(server.url)
+    return socket.create_connection((address.hostname, address.port), PATIENCE)
+
+
+def answered(connections):
+    readable = select.select([connection.sock for connection in connections], [], [], 0)[0]
+    return [connection for connection in connections if connection.sock in readable]
+
+
+def test_idle_and_slow_strangers_give_way_to_a_caller(small_server, held):
+    lease = small_server.tenant.claim()
+    watching = held(small_server.tenant.send("GET", f"{lease.path}?wait_seconds=600"))
+    assert lease.run("echo", "before")["stdout"] == "before\n"
+
+    strangers = [held(connect(small_server)) for _ in range(4 * CONNECTIONS)]
+    for stranger in strangers[::2]:
+        with contextlib.suppress(ConnectionError):
+            stranger.send(b"GET /healthz HTTP/1.1\r\nHost: slow")
+    assert lease.run("echo", "after")["stdout"] == "after\n"
+    closed = select.select(strangers, [], [], 0)[0]
+    assert set(strangers[: 3 * CONNECTIONS]) <= set(closed)
+
+    lease.release().expect(202)
+    assert receive(watching).expect(200)["status"]["phase"] == "destroyed"
+
+
+def test_a_tenant_at_its_limit_of_waits_is_refused_and_can_still_release(small_server, held):
+    tenant = small_server.tenant
+    lease = tenant.claim()
+    waits = [held(tenant.send("GET", f"{lease.path}?wait_seconds=600")) for _ in range(WAITING + 3)]
+    wait_for(lambda: len(answered(waits)) == 3, "the requests over the limit to be refused")
+    refused = answered(waits)
+    for connection in refused:
+        receive(connection).expect(429, "too_many_requests")
+    lease.request("POST", "/commands", {"argv": ["true"]}).expect(429, "too_many_requests")
+
+    assert small_server.clients["globex"].claim().run("echo", "fine")["stdout"] == "fine\n"
+    lease.release().expect(202)
+    for connection in set(waits) - set(refused):
+        receive(connection).expect(200)
+    assert tenant.claim().run("true")["exit_code"] == 0
+
+
+def test_waiting_claims_leave_room_for_the_commands_that_would_free_a_cell(small_server, held):
+    tenant = small_server.tenant
+    lease = tenant.claim()
+    claim = BINDING | {"pool": "default", "wait_seconds": 600}
+    claims = [held(tenant.send("POST", "/v1/sterile-cells/claim", claim)) for _ in range(WAITING)]
+
+    wait_for(lambda: len(answered(claims)) == WAITING // 2, "half of the claims to be refused")
+    assert tenant.pool()["waiting"] == WAITING // 2
+    assert lease.run("echo", "served")["stdout"] == "served\n"
+
+
+def test_unfinished_bodies_use_up_only_their_own_tenants_memory(serve, held):
+    server = serve()
+    size = 1 << 20
+    head = (
+        "POST /v1/workers/register HTTP/1.1\r\nHost: test\r\nContent-Type: application/json\r\n"
+        f"Authorization: Bearer {server.tenant.token}\r\nContent-Length: {size}\r\n\r\n"
+    )
+    hoarders = [held(connect(server)) for _ in range(520)]
+    for hoarder in hoarders:
+        hoarder.sendall(head.encode() + b" " * (size - 1))
+
+    def register(tenant, padding):
+        worker = {"name": "w", "provider": "p", "capabilities": ["c"], "padding": "x" * padding}
+        return server.clients[tenant].post("/v1/workers/register", worker)
+
+    wait_for(lambda: register("acme", 500_000).status == 429, "the tenant's share to fill")
+    register("acme", 0).expect(200)
+    register("globex", 500_000).expect(200)
+    for hoarder in hoarders:
+        hoarder.close()
+    wait_for(lambda: register("acme", 500_000).status == 200, "the share to be given back")
