@@ -37,6 +37,7 @@ done
 
 cat >"$folder/ampoule.yaml" <<END
 listen: 0.0.0.0:3217
+allow_plain_http: true # inside the cluster; replace it by a tls section before you expose the API
 state_dir: /var/lib/ampoule/state
 signing_key_file: /etc/ampoule/keys/signing.key
 operator_token_file: /etc/ampoule/keys/operator.token
