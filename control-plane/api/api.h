@@ -21,8 +21,8 @@ struct api_context {
 
 /* Takes the listening socket. The configuration says whether to serve HTTPS. */
 RESULT api_open(const struct api_context *context, const struct config *config, int listen_fd,
-                struct api **api);
-void api_drop(struct api **api);
+                struct api **opened);
+void api_drop(struct api **dropped);
 
 /* Once the event loop has ended: sends the answers that are ready, and waits for no caller. */
 void api_flush(struct api *api);

@@ -26,10 +26,10 @@ struct api {
 };
 
 /* connections.c */
-void connection_notify(void *api, struct MHD_Connection *connection, void **state,
+void connection_notify(void *api, struct MHD_Connection *handle, void **state,
                        enum MHD_ConnectionNotificationCode code);
 void connections_init(struct connections *connections);
-void connection_set_deadline(struct MHD_Connection *connection, bool has_deadline);
+void connection_set_deadline(struct MHD_Connection *handle, bool has_deadline);
 int connection_fd(struct MHD_Connection *connection);
 
 /* shares.c */
@@ -49,7 +49,7 @@ enum MHD_Result reply_send(struct request *request);
 /* intake.c: libmicrohttpd's access handler. */
 enum MHD_Result intake(void *api, struct MHD_Connection *connection, const char *path,
                        const char *method, const char *version, const char *data, size_t *size,
-                       void **request);
+                       void **state);
 
 /* auth.c: fills in the caller, or fails with ERR_DENIED if it has none of the roles. */
 RESULT authenticate(struct request *request, unsigned roles);

@@ -19,7 +19,7 @@ struct links_context {
 };
 
 struct links *links_new(const struct links_context *context);
-void links_drop(struct links **links);
+void links_drop(struct links **dropped);
 
 /* Takes a listening socket. There may be two: one for local cells and one for pods. */
 void links_listen(struct links *links, int fd);

@@ -19,6 +19,6 @@ struct transport *transport_accept(struct event_base *base, SSL_CTX *tls, int fd
                                    const struct transport_events *events, void *owner);
 
 /* Sends what it can without waiting, and ends every stream. Not from inside `notice`. */
-void transport_drop(struct transport **transport);
+void transport_drop(struct transport **dropped);
 
 struct wire *transport_wire(const struct transport *transport);

@@ -33,7 +33,7 @@ struct fleet_context {
 extern const struct provider_events fleet_provider_events;
 
 struct fleet *fleet_new(const struct fleet_context *context);
-void fleet_drop(struct fleet **fleet);
+void fleet_drop(struct fleet **dropped);
 
 /* The provider is borrowed. Set each before the first configuration that needs it. */
 void fleet_set_provider(struct fleet *fleet, enum provider_kind kind, struct provider *provider);

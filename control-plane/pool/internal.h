@@ -54,7 +54,7 @@ struct fleet {
     const struct config *config;
     struct keyring keyring;
     struct provider *providers[PROVIDER_KIND_COUNT];
-    struct pool_state *pools; /* one for each of config->pools */
+    struct pool_state *pools;         /* one for each of config->pools */
     int64_t clock_base;               /* steady time less boot time */
     int64_t clock_lead;               /* steady time less wall time */
     struct installation installation; /* as it was last written */

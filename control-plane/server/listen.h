@@ -4,7 +4,7 @@
 #include "control-plane/common/problem.h"
 
 /* HOST:PORT, where the host may be a name and port 0 picks a free one; or unix:@NAME. */
-RESULT listen_on(const char *address, int *fd, struct problem *problem);
+RESULT listen_on(const char *text, int *fd, struct problem *problem);
 
 /* The URL of a TCP socket, with the port that it really has. */
 char *listen_url(const char *scheme, int fd);

@@ -15,7 +15,7 @@ struct store;
 typedef result store_visitor(void *context, const void *record);
 
 /* Creates the database if there is none. The caller makes sure that nobody else has it open. */
-RESULT store_open(const char *path, struct store **store, struct problem *problem);
+RESULT store_open(const char *path, struct store **opened, struct problem *problem);
 
 /* Uncommitted writes are lost. */
 void store_drop(struct store **store);
