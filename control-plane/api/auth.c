@@ -4,6 +4,7 @@
 #include "control-plane/api/http.h"
 
 #define SCHEME "Bearer "
+#define BLANKS " \t"
 
 static struct secret *bearer_token(const struct request *request)
 {
@@ -11,7 +12,12 @@ static struct secret *bearer_token(const struct request *request)
 
     if (header == NULL || strncasecmp(header, SCHEME, strlen(SCHEME)) != 0)
         return NULL;
-    return secret_new(span_of_text(header + strlen(SCHEME)));
+
+    /* HTTP allows blanks on either side, and no token holds one. */
+    const char *token = header + strlen(SCHEME) + strspn(header + strlen(SCHEME), BLANKS);
+    size_t size = strcspn(token, BLANKS);
+    bool is_last_word = token[size + strspn(token + size, BLANKS)] == '\0';
+    return is_last_word ? secret_new(span_of(token, size)) : NULL;
 }
 
 static RESULT identify(const struct api_context *context, const struct secret *token,

@@ -2,6 +2,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "control-plane/api/head.h"
 #include "control-plane/api/http.h"
 #include "control-plane/api/routes.h"
 
@@ -9,34 +10,6 @@
 #define DISCARD_MAX (16 * MIB)
 
 /* ---- The head ---- */
-
-struct framing {
-    int headers;
-    bool is_unknown;
-};
-
-static enum MHD_Result count_framing(void *context, enum MHD_ValueKind kind, const char *name,
-                                     const char *value)
-{
-    struct framing *framing = context;
-    (void)kind;
-
-    if (strcasecmp(name, "Transfer-Encoding") == 0) {
-        framing->headers++;
-        framing->is_unknown |= value == NULL || strcasecmp(value, "chunked") != 0;
-    } else if (strcasecmp(name, "Content-Length") == 0) {
-        framing->headers++;
-    }
-    return MHD_YES;
-}
-
-/* libmicrohttpd accepts heads that two parsers could cut into different requests. */
-static bool is_well_framed(const struct request *request)
-{
-    struct framing framing = {0};
-    MHD_get_connection_values(request->connection, MHD_HEADER_KIND, count_framing, &framing);
-    return framing.headers <= 1 && !framing.is_unknown;
-}
 
 static size_t declared_length(const struct request *request)
 {
@@ -151,12 +124,8 @@ static enum MHD_Result begin(struct request *request, const char *method, const 
                              const char *version)
 {
     request->has_begun = true;
-    /* Over HTTP/1.0 a download that is cut off would look complete. */
-    if (!is_well_framed(request) || text_equal(version, MHD_HTTP_VERSION_1_0)) {
-        reply_error(request, 400, "invalid_request",
-                    "use HTTP/1.1, with one Content-Length or else chunked encoding");
+    if (!passes(request, head_check(request->connection, version)))
         return reply_send(request);
-    }
     take_head(request, method, path);
 
     bool skips_body =
