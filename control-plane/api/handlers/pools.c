@@ -4,7 +4,7 @@
 
 result handle_health(struct request *request)
 {
-    reply(request, 200, json_pack("{ss}", "version", AMPOULE_VERSION));
+    reply(request, 200, json_pack("{ss ss}", "service", "ampoule", "version", AMPOULE_VERSION));
     return OK;
 }
 
