@@ -42,6 +42,13 @@ struct fields request_query(struct request *request)
     return fields_of(request->query, &request->fault);
 }
 
+void request_allow_no_query(struct request *request)
+{
+    static const char *const none[] = {NULL};
+    struct fields query = request_query(request);
+    fields_allow_only(&query, none);
+}
+
 result request_check(const struct request *request)
 {
     return request->fault.kind == FAULT_NONE ? OK : fail(ERR_INVALID, "a field is at fault");

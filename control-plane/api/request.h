@@ -90,6 +90,7 @@ struct request {
 /* Readers whose faults request_check reports. A query's numbers and flags are typed as in JSON. */
 struct fields request_body(struct request *request);
 struct fields request_query(struct request *request);
+void request_allow_no_query(struct request *request);
 RESULT request_check(const struct request *request);
 
 /* NULL if there is none. */

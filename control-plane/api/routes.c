@@ -92,9 +92,11 @@ const struct route *route_find(const char *method, const char *path, bool *path_
     return NULL;
 }
 
+/* It must survive as one segment of a URL, from which clients remove "." and "..". */
 bool is_command_id(const char *text)
 {
-    return is_identifier(text) && strchr(text, '/') == NULL;
+    return is_identifier(text) && strchr(text, '/') == NULL && !text_equal(text, ".") &&
+           !text_equal(text, "..");
 }
 
 static RESULT read_id(const char *name, const char *text, struct request *request)

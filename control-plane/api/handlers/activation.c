@@ -11,6 +11,7 @@ result handle_activate(struct request *request)
     static const struct call_kind kind = {.verifies = true, .answered = call_reply_ok};
     struct fields in = request_body(request);
 
+    request_allow_no_query(request);
     fields_allow_only(&in, known);
     json_t *payload = json_object_get(request->body, "payload");
     json_t *env = field_environment(&in, "env");

@@ -67,7 +67,8 @@ static void read_command_id(struct fields *in, char id[IDENTIFIER_SIZE])
     else if (is_command_id(given))
         text_copy(id, IDENTIFIER_SIZE, given);
     else
-        field_reject(in, "command_id", "must be 1 to 256 of A-Z, a-z, 0-9 and ._:-");
+        field_reject(in, "command_id",
+                     "must be 1 to 256 of A-Z, a-z, 0-9 and ._:-, and not . or ..");
 }
 
 static json_t *read_text(struct fields *in, const char *name)
@@ -134,6 +135,7 @@ result handle_run(struct request *request)
     };
     struct fields in = request_body(request);
 
+    request_allow_no_query(request);
     fields_allow_only(&in, known);
     read_command_id(&in, request->command_id);
     json_t *operation = read_command(&in);
@@ -187,6 +189,8 @@ static result on_followed(struct request *request, json_t *answer, const struct 
 result handle_follow(struct request *request)
 {
     static const struct call_kind kind = {.pass_on = pass_on_line, .answered = on_followed};
+
+    request_allow_no_query(request);
     return call_start(request, &kind, about_command(request, "follow"), NEVER);
 }
 
@@ -227,6 +231,7 @@ result handle_signal(struct request *request)
     struct fields in = request_body(request);
     json_t *operation = about_command(request, "signal");
 
+    request_allow_no_query(request);
     fields_allow_only(&in, known);
     json_object_set_new(operation, "signal", json_integer(read_signal(&in)));
     return call_start(request, &kind, operation, NEVER);
