@@ -4,7 +4,13 @@ import pytest
 from support import fake_sidecar
 from support.server import Server
 
-pytest_plugins = ["support.cli", "support.faults", "support.local_rig", "support.sidecar_rig"]
+pytest_plugins = [
+    "support.api",
+    "support.cli",
+    "support.faults",
+    "support.local_rig",
+    "support.sidecar_rig",
+]
 
 
 @pytest.fixture
