@@ -18,6 +18,9 @@ void strays_note(struct fleet *fleet, const char *cell_id)
 /* A provider that has nothing under the id does nothing. */
 static void discard_everywhere(struct fleet *fleet, const char *cell_id)
 {
+    /* It may have been found before the fleet took over the cells in the store. */
+    if (tracker_find(fleet, cell_id) != NULL)
+        return;
     LOG(LOG_INFO, "stray_found", log_text("cell_id", cell_id));
     for (size_t kind = 0; kind < PROVIDER_KIND_COUNT; kind++) {
         struct provider *provider = fleet->providers[kind];
