@@ -48,7 +48,8 @@ static RESULT read_version(struct store *store, const char *path, size_t *versio
         !read_number(store, "SELECT count(*) FROM sqlite_schema", &tables) ||
         !read_number(store, "PRAGMA user_version", &found))
         return sqlite_problem(store, path, problem);
-    if ((tables > 0 && application != SCHEMA_APPLICATION_ID) || found < 0)
+    bool is_blank = application == 0 && tables == 0 && found == 0;
+    if ((!is_blank && application != SCHEMA_APPLICATION_ID) || found < 0)
         return complain(problem, ERR_INVALID, "%s: not an Ampoule database", path);
     if ((size_t)found > schema_version)
         return complain(problem, ERR_INVALID,
