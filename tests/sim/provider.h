@@ -1,0 +1,7 @@
+/* The provider as the fleet calls it. Each call is judged by the model, and may be a crash point.
+ */
+#pragma once
+
+#include "control-plane/providers/provider.h"
+
+extern struct provider simulated_provider;

@@ -1,0 +1,4 @@
+#pragma once
+
+/* Ends a life: faults stop, and every pool must converge, serve a claim, and drain to nothing. */
+void settle(void);
