@@ -54,7 +54,7 @@ def test_a_killed_container(serve_pods, namespace, runtime, container, reason):
 def test_a_workload_that_runs_out_of_memory(serve_pods, runtime):
     lease = serve_pods(kubernetes_pool(**runtime, warm=0, memory="48Mi")).tenant.claim()
     # With cgroup v1 the kernel kills one process at a time, and may spare the launcher for a while.
-    hog = ["sh", "-c", "cat /dev/zero >>/dev/shm/kept; cat /dev/zero | tail"]
+    hog = ["sh", "-c", "python3 -c 'b\"x\" * 2**30'; cat /dev/zero >>/dev/shm/kept"]
     wait_for(lambda: lease.request("POST", "/commands", {"argv": hog}).status != 200, "its death")
     assert_lost(lease, "out_of_memory")
 

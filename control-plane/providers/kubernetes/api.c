@@ -73,7 +73,7 @@ static size_t on_bytes(char *bytes, size_t one, size_t size, void *owner)
         return 0;
     }
     buffer_append(&request->received, span_of(bytes, size));
-    if (request->call.streamed != NULL)
+    if (request->call.streamed != NULL && memchr(bytes, '\n', size) != NULL)
         alarm_set(request->step, 0);
     return size;
 }
