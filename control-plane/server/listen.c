@@ -37,7 +37,8 @@ result listen_on(const char *text, int *fd, struct problem *problem)
     SCOPED(fd_drop) int listener = socket(address.any.sa_family, type, 0);
     if (listener < 0 || setsockopt(listener, SOL_SOCKET, SO_REUSEADDR, &(int){1}, sizeof(int)) ||
         bind(listener, &address.any, address.size) != 0 || listen(listener, SOMAXCONN) != 0)
-        return complain(problem, ERR_SYSTEM, "cannot listen on %s: %s", text, strerror(errno));
+        return complain(problem, errno == EADDRINUSE ? ERR_BUSY : ERR_SYSTEM,
+                        "cannot listen on %s: %s", text, strerror(errno));
     *fd = fd_take(&listener);
     return OK;
 }

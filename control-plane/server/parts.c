@@ -1,10 +1,15 @@
 #include "control-plane/server/parts.h"
 
+#include <poll.h>
+
 #include "control-plane/common/formats.h"
 #include "control-plane/server/listen.h"
 #include "shared/file.h"
+#include "shared/log.h"
 
 #define BOOT_ID_PATH "/proc/sys/kernel/random/boot_id"
+#define HANDOVER_TIME SECONDS(5)
+#define HANDOVER_CHECK_INTERVAL 10
 
 static void needs_turn(void *owner)
 {
@@ -71,6 +76,24 @@ static RESULT accept_links_on(struct parts *parts, const char *address, struct p
     return OK;
 }
 
+/*
+ * A control plane that is killed as it spawns a process leaves its sockets in that child, until
+ * the child next runs. They all close together, so only the first is waited for.
+ */
+static RESULT take_over_local_link(struct parts *parts, struct problem *problem)
+{
+    int64_t deadline = clock_boot() + HANDOVER_TIME;
+    result outcome = accept_links_on(parts, parts->local_link_address, problem);
+
+    if (outcome.code == ERR_BUSY)
+        LOG(LOG_WARN, "link_address_busy", log_text("address", parts->local_link_address));
+    while (outcome.code == ERR_BUSY && clock_boot() < deadline) {
+        poll(NULL, 0, HANDOVER_CHECK_INTERVAL);
+        outcome = accept_links_on(parts, parts->local_link_address, problem);
+    }
+    return outcome;
+}
+
 /* Local sidecars find us again after a restart, because the name is the installation's. */
 static RESULT open_links(struct parts *parts, struct problem *problem)
 {
@@ -82,7 +105,7 @@ static RESULT open_links(struct parts *parts, struct problem *problem)
         .bound = on_link_bound,
     });
     parts->local_link_address = text_format("unix:@ampoule-%s", parts->state.installation.id);
-    TRY(accept_links_on(parts, parts->local_link_address, problem));
+    TRY(take_over_local_link(parts, problem));
     if (parts->config->kubernetes != NULL)
         TRY(accept_links_on(parts, parts->config->kubernetes->link_listen, problem));
     return OK;

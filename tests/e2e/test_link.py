@@ -6,7 +6,7 @@ import socket
 import ssl
 
 import pytest
-from support.basics import PATIENCE
+from support.basics import PATIENCE, wait_for
 from support.faults import Mishaps
 from support.records import ready_ids
 from support.server import pool
@@ -162,3 +162,15 @@ def test_silent_peers_hold_nobody_up_and_are_dropped(server):
         for connection in silent:
             with connection, contextlib.suppress(ssl.SSLEOFError):
                 assert connection.recv(1) == b""
+
+
+def test_a_start_waits_for_the_last_control_planes_socket_to_close(serve):
+    server = serve(pool(warm=0))
+    server.kill()
+
+    with socket.create_server(link_address(server), family=socket.AF_UNIX):
+        server.spawn()
+        wait_for(lambda: server.events("link_address_busy"), "the server to find it taken")
+
+    server.url = wait_for(lambda: server.events("serving")[1:], "the server to start")[0]["url"]
+    assert server.tenant.claim().run("true")["exit_code"] == 0
