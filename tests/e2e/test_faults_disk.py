@@ -107,3 +107,15 @@ def test_a_reload_that_cannot_be_stored_is_refused(rig):
         assert server.reload()["event"] == "config_refused"
 
     assert server.tenant.claim().cell_id == ready
+
+
+def test_a_start_that_cannot_write_is_refused_and_loses_nothing(rig):
+    server, outage = rig
+    lease = server.tenant.claim()
+    server.stop()
+
+    with outage():
+        assert "state" in server.fail_to_start()
+
+    server.start()
+    assert lease.run("true")["exit_code"] == 0

@@ -84,6 +84,7 @@ def assert_drains_to_nothing(server, orphans, folders_seen):
     assert files == {"ampoule.db", "link.pem", "local", "lock"}
 
 
+@pytest.mark.timeout(900)  # 200 starts of a sanitized build, on a busy machine
 def test_200_kills_under_load_lose_nothing_and_leak_nothing(orphans, reserved_address, serve):
     server = serve(pool(target=TARGET, warm=3), listen=reserved_address)
     chance = random.Random(SEED)
@@ -121,5 +122,30 @@ def test_a_disk_that_fails_now_and_then_under_load_loses_nothing(orphans, serve)
 
     server.kill()
     server.start()
+    load.check_records()
+    assert_drains_to_nothing(server, orphans, set())
+
+
+def test_reloads_and_orderly_stops_under_load_lose_nothing(orphans, reserved_address, serve):
+    server = serve(pool(target=TARGET, warm=3), listen=reserved_address)
+    server.config["previous_signing_key_files"] = old_keys = []
+    chance = random.Random(SEED)
+
+    with Load(server) as load:
+        for turn in range(24):
+            load.wait_for_answer("pool")
+            time.sleep(chance.uniform(0, 0.02))
+            if turn % 3 == 0:
+                assert server.stop(signal.SIGTERM) == 0, server.log_path.read_text()[-4000:]
+                server.start()
+                continue
+            if turn % 3 == 1:
+                server.config["pools"] = [pool(target=TARGET, warm=3, env={"TURN": str(turn)})]
+            else:
+                old_keys.append(server.config["signing_key_file"])
+                server.config["signing_key_file"] = f"{turn}.key"
+                server.write_secret(f"{turn}.key")
+            assert server.reload()["event"] == "config_reloaded"
+
     load.check_records()
     assert_drains_to_nothing(server, orphans, set())

@@ -1,6 +1,7 @@
 """Cells that die, freeze or never become ready."""
 
 import itertools
+import resource
 import signal
 
 import pytest
@@ -76,6 +77,38 @@ def test_pitfall_5_a_leased_cell_that_is_killed_from_outside_ends_its_record(ser
     lease.validate().expect(409, "conflict")
     assert cell_processes(lease.cell_id) == []
     assert ready_ids(server, 1) != [lease.cell_id]
+
+
+def test_a_lease_ends_on_time_although_its_sidecar_and_launcher_are_frozen(serve):
+    server = serve(pool(target=1))
+    (cell_id,) = ready_ids(server, 1)
+    for program in ("ampoule-sidecar", "ampoule-launcher", "bwrap"):
+        cell_process(cell_id, program).kill(signal.SIGSTOP)
+
+    status = server.tenant.claim(lease_seconds=1).ending()
+
+    assert status["cell_id"] == cell_id
+    assert (status["phase"], status["reason"]) == ("destroyed", "lease_expired")
+    assert cell_processes(cell_id) == []
+
+
+def test_a_control_plane_out_of_descriptors_keeps_its_cells_and_recovers(serve):
+    server = serve(pool())
+    lease = server.tenant.claim()
+    (victim,) = ready_ids(server, 1)
+    limits = resource.prlimit(server.process.pid, resource.RLIMIT_NOFILE)
+
+    resource.prlimit(server.process.pid, resource.RLIMIT_NOFILE, (3, limits[1]))
+    try:
+        unaccepted = lease.send("POST", "/commands", {"argv": ["true"]})
+        cell_process(victim, "ampoule-sidecar").kill()
+        wait_for(lambda: server.events("local_cleanup_waiting"), "the cleanup to be held up")
+    finally:
+        resource.prlimit(server.process.pid, resource.RLIMIT_NOFILE, limits)
+
+    assert receive(unaccepted).expect(200)["result"]["exit_code"] == 0
+    wait_for_cell(server, victim, phase="destroyed")
+    assert server.tenant.claim().run("true")["exit_code"] == 0
 
 
 def test_pitfall_2_cells_that_never_become_ready_do_not_overshoot(serve):

@@ -1,6 +1,7 @@
 """How many cells a pool keeps, and which claim gets which."""
 
 import time
+from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 
 from support.basics import PATIENCE, wait_for
@@ -121,7 +122,7 @@ def test_surplus_cells_are_stopped_and_target_zero_lets_leases_finish(serve):
         server.wait_for_counts(ready=left, leased=1, stopping=0)
 
     assert server.tenant.pool()["release"] == release
-    assert [each["reason"] for each in cells(server)] == [None, "surplus", "surplus", "surplus"]
+    assert Counter(each["reason"] for each in cells(server)) == {None: 1, "surplus": 3}
     assert lease.run("true")["exit_code"] == 0
 
 

@@ -104,7 +104,7 @@ def test_a_removed_pool_loses_its_ready_cells_and_lets_its_lease_finish(serve):
     assert lease.run("true")["exit_code"] == 0
     lease.release().expect(202)
     assert lease.ending()["phase"] == "destroyed"
-    assert cell_ids(server) == [lease.cell_id, ready]
+    assert set(cell_ids(server)) == {lease.cell_id, ready}
 
 
 def test_a_bad_file_is_refused_whole_and_the_old_one_stays_in_force(serve):
