@@ -6,6 +6,7 @@
 
 #include "control-plane/common/formats.h"
 
+#define CLAIM_PATH "/sterile-cells/claim"
 #define CLAIM_WAIT_SECONDS 86400
 #define CLAIM_TURN SECONDS(1)
 #define CLAIMS_MAX 3
@@ -63,21 +64,15 @@ static json_t *claim_request(const struct session *session, const struct order *
                      session->id);
 }
 
-/*
- * Waits in turns, each of which joins the same fenced wait, and looks at the pool between them.
- * Cancelling takes effect only there, so that a lease that is on its way is not dropped.
- */
+/* Waits in turns, each of which joins the same fenced wait, and looks at the pool between them. */
 static RESULT wait_for_answer(struct client *client, const char *pool, struct call *call,
                               struct problem *problem)
 {
     struct pool_watch watch = {0};
     struct retry retry = {0};
-    int cancel = client->cancel;
 
-    while (!latch_is_set(cancel)) {
-        client->cancel = -1;
+    for (;;) {
         result outcome = client_attempt(client, call, problem);
-        client->cancel = cancel;
         if (call->timed_out) {
             retry = (struct retry){0};
             TRY(pools_check_hope(client, pool, &watch, problem));
@@ -85,19 +80,53 @@ static RESULT wait_for_answer(struct client *client, const char *pool, struct ca
             return outcome;
         }
     }
-    return complain(problem, ERR_SYSTEM, "interrupted");
+}
+
+static RESULT take_lease(struct remote *remote, const json_t *answer, struct problem *problem)
+{
+    json_t *lease = json_object_get(answer, "lease");
+
+    if (!json_is_object(lease))
+        return complain(problem, ERR_BUSY, "no cell became free");
+    remote->attestation = secret_from_json(json_object_get(answer, "lease_attestation"));
+    if (remote->attestation == NULL || !client_can_send(remote->attestation) ||
+        !uuid_parse(json_get_text(lease, "lease_id"), remote->lease_id))
+        return complain(problem, ERR_PROTOCOL, "the server's lease is malformed");
+    remote->lease = json_incref(lease);
+    remote->released = latch_new();
+    remote->keepalive = thread_start(keep_alive, remote);
+    return OK;
+}
+
+/*
+ * A cell may have been granted just as we hung up. This closes the fence, and takes any such lease
+ * so that it gets released. If the server cannot be reached, the missing keepalives end it.
+ */
+static void give_up(struct remote *remote, json_t *request)
+{
+    SCOPED(client_drop) struct client client = client_of(remote->client->session, -1);
+    SCOPED(call_drop) struct call call = {.method = "POST", .path = CLAIM_PATH, .json = request};
+    struct problem unheard;
+
+    json_object_set_new(request, "give_up", json_true());
+    result outcome = client_attempt(&client, &call, &unheard);
+    if (!failed(outcome))
+        outcome = take_lease(remote, call.answer, &unheard);
+    (void)outcome; /* the caller reports why it stopped waiting */
 }
 
 /* A conflict means that the lease ended before its answer reached us. Nothing ran, so claim anew.
  */
-static RESULT ask_for_lease(struct client *client, const struct order *order, const char *label,
+static RESULT ask_for_lease(struct remote *remote, const struct order *order, const char *label,
                             struct call *call, struct problem *problem)
 {
     for (int claims = 1;; claims++) {
-        SCOPED(json_drop) json_t *request = claim_request(client->session, order, label);
+        SCOPED(json_drop) json_t *request = claim_request(remote->client->session, order, label);
         call->json = request;
-        result outcome = wait_for_answer(client, order->pool, call, problem);
+        result outcome = wait_for_answer(remote->client, order->pool, call, problem);
         call->json = NULL;
+        if (call->answer == NULL)
+            give_up(remote, request);
         if (!call_refused_as(call, "conflict") || claims == CLAIMS_MAX)
             return outcome;
     }
@@ -106,22 +135,12 @@ static RESULT ask_for_lease(struct client *client, const struct order *order, co
 result remote_claim(struct remote *remote, struct client *client, const struct order *order,
                     const char *label, struct problem *problem)
 {
-    SCOPED(call_drop) struct call call = {.method = "POST", .path = "/sterile-cells/claim"};
+    SCOPED(call_drop) struct call call = {.method = "POST", .path = CLAIM_PATH};
 
     *remote = (struct remote){.client = client, .released = -1};
     call.hang_up = CLAIM_TURN;
-    TRY(ask_for_lease(client, order, label, &call, problem));
-
-    json_t *lease = json_object_get(call.answer, "lease");
-    if (!json_is_object(lease))
-        return complain(problem, ERR_BUSY, "no cell of pool %s became free", order->pool);
-    remote->attestation = secret_from_json(json_object_get(call.answer, "lease_attestation"));
-    if (remote->attestation == NULL || !client_can_send(remote->attestation) ||
-        !uuid_parse(json_get_text(lease, "lease_id"), remote->lease_id))
-        return complain(problem, ERR_PROTOCOL, "the server's lease is malformed");
-    remote->lease = json_incref(lease);
-    remote->released = latch_new();
-    remote->keepalive = thread_start(keep_alive, remote);
+    TRY(ask_for_lease(remote, order, label, &call, problem));
+    TRY(take_lease(remote, call.answer, problem));
 
     int64_t granted = json_integer_value(json_object_get(call.answer, "lease_seconds"));
     if (granted < order->needed_seconds)

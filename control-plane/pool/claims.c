@@ -142,7 +142,7 @@ static RESULT seek(struct fleet *fleet, const struct claim *claim, bool has_wait
     *outcome = CLAIM_EMPTY;
     if (names_unknown_pool(fleet, claim))
         return has_waited ? OK : fail(ERR_NOT_FOUND, "pool names none of this tenant's pools");
-    if (has_waited && !has_time)
+    if (claim->gives_up || (has_waited && !has_time))
         return OK;
 
     result leased = lease_a_cell(fleet, claim, cell);

@@ -19,6 +19,7 @@ struct claim {
     int64_t lease_seconds;
     int64_t keepalive_seconds; /* or 0 */
     int64_t wait_ms;
+    bool gives_up; /* take no cell, and close the fence if it is still open */
 
     bool (*is_connected)(struct claim *claim);
     /*

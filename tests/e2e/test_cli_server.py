@@ -3,11 +3,13 @@
 import json
 import signal
 import socket
+import threading
+import uuid
 
 import pytest
 from support.basics import PATIENCE, wait_for
 from support.cli import by_id, read_until, shell
-from support.client import Lease
+from support.client import BINDING, Lease
 from support.meddler import meddler
 from support.server import pool
 
@@ -121,6 +123,34 @@ def test_it_waits_its_turn_and_ctrl_c_gives_the_turn_up(cli, serve):
     held.release()
     assert patient.communicate(timeout=PATIENCE)[0] == b"at last\n"
     assert cli.leftovers() == []
+
+
+def test_ctrl_c_releases_a_lease_that_was_on_its_way(served_cli):
+    granted, interrupted = [], threading.Event()
+
+    def withhold_lease(method, path, reply):
+        if not path.endswith("/claim") or interrupted.is_set():
+            return reply
+        granted.append(Lease(served_cli.server.tenant, reply.json))
+        interrupted.wait(PATIENCE)
+        return None
+
+    with meddler(served_cli.server, withhold_lease) as env:
+        process = served_cli.start("run", "sleep", "999", env=env)
+        wait_for(lambda: granted, "the lease")
+        process.send_signal(signal.SIGINT)
+        interrupted.set()
+        assert process.wait(PATIENCE) == 130
+    status = granted[0].status()
+    assert (status["reason"], status["provider_absent"]) == ("released", True)
+
+
+def test_a_claim_that_is_given_up_takes_no_cell_and_stays_empty(serve):
+    server = serve(pool())
+    server.wait_for_counts(ready=1)
+    request = {"claim_id": str(uuid.uuid4()), "pool": "default", "wait_seconds": 50} | BINDING
+    for body in (request | {"give_up": True}, request):
+        assert server.tenant.post("/v1/sterile-cells/claim", body).expect(200)["lease"] is None
 
 
 def test_a_lease_is_kept_alive_past_its_keepalive_period(served_cli):

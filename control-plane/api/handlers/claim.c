@@ -60,6 +60,7 @@ static RESULT read_claim(struct request *request, struct claim *claim)
     claim->lease_seconds = field_integer(&in, "lease_seconds", 0, INT64_MAX, LEASE_SECONDS_ABSENT);
     claim->keepalive_seconds = field_integer(&in, "keepalive_seconds", 1, KEEPALIVE_SECONDS_MAX, 0);
     claim->wait_ms = field_duration(&in, "wait_seconds", WAIT_SECONDS_MAX, 0);
+    claim->gives_up = field_boolean(&in, "give_up", false);
     TRY(request_check(request));
 
     if (signature == NULL)
