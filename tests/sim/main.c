@@ -87,13 +87,16 @@ struct options {
 static bool read_options(char **arguments, struct options *options)
 {
     for (; *arguments != NULL; arguments++) {
-        bool is_seed = text_equal(*arguments, "--seed");
-        if (text_equal(*arguments, "--trace"))
+        int64_t *number = NULL;
+        if (text_equal(*arguments, "--trace")) {
             options->should_trace = true;
-        else if (!is_seed && !text_equal(*arguments, "--steps"))
-            return false;
-        else if (!text_to_number(*++arguments, 1, INT64_MAX / 2,
-                                 is_seed ? &options->seed : &options->steps))
+            continue;
+        }
+        if (text_equal(*arguments, "--seed"))
+            number = &options->seed;
+        else if (text_equal(*arguments, "--steps"))
+            number = &options->steps;
+        if (number == NULL || !text_to_number(*++arguments, 1, INT64_MAX / 2, number))
             return false;
     }
     return true;

@@ -97,12 +97,20 @@ static void believe_report(const struct answer *answer)
     seen(events[answer->variant]);
 }
 
+static RESULT call(enum report report, struct cell *cell, const struct worker_fence *fence)
+{
+    if (report == RETIRED)
+        return worker_cell_retire(plane_fleet, cell, 1);
+    if (report == RELEASED)
+        return worker_cell_release(plane_fleet, cell, fence);
+    return worker_cell_destroy(plane_fleet, cell, fence);
+}
+
 static void send_report(struct known_cell *known, struct cell *cell)
 {
     struct worker_fence fence = {.generation = 2, .disposition = DISPOSITION_DESTROYED};
     enum report report = one_in(8) ? RETIRED : (enum report)between(RELEASED, DESTROYED);
     bool is_wrong = report != RETIRED && one_in(8);
-    result outcome = OK;
 
     if (cell->lease.id[0] == '\0' && report != RETIRED && !is_wrong)
         return;
@@ -114,14 +122,9 @@ static void send_report(struct known_cell *known, struct cell *cell)
     else if (is_wrong)
         uuid_generate(fence.lease_id);
 
-    if (report == RETIRED) {
-        outcome = worker_cell_retire(plane_fleet, cell, 1);
-    } else if (report == RELEASED) {
-        outcome = worker_cell_release(plane_fleet, cell, &fence);
-    } else {
-        known->worker_said_gone = known->worker_said_gone || !is_wrong;
-        outcome = worker_cell_destroy(plane_fleet, cell, &fence);
-    }
+    if (report == DESTROYED && !is_wrong)
+        known->worker_said_gone = true;
+    result outcome = call(report, cell, &fence);
     plane_answer((struct answer){believe_report, outcome.code, known, grant_find(cell->lease.id),
                                  .variant = is_wrong ? WRONG_FENCE : (int)report});
 }
