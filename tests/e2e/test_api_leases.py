@@ -1,10 +1,13 @@
 """Validating, releasing, watching and keeping alive the lease of a pool's cell."""
 
+import signal
 import time
 
 import pytest
 from support.api import collect, is_answered, refused, settle, start
+from support.basics import wait_for
 from support.client import BINDING, receive
+from support.processes import cell_processes
 from support.server import pool
 from support.shapes import seconds_of
 
@@ -81,6 +84,20 @@ def test_an_expired_cell_whose_deletion_is_proven_is_destroyed(claim_cell):
     assert has(lease.ending(), state="destroyed", reason="lease_expired", provider_absent=True)
     refused(lease.validate(), 409, "conflict")
     refused(lease.release(), 409, "conflict")
+
+
+def test_a_lease_that_expires_while_the_server_stalls_is_no_lost_cell(api, claim_cell):
+    """The sidecar ends the cell by itself, so the server finds it dead."""
+    lease = claim_cell(lease_seconds=1)
+    waiting = lease.send("POST", "/commands", {"argv": ["sleep", "600"]})
+    settle(api)
+    api.process.send_signal(signal.SIGSTOP)
+    try:
+        wait_for(lambda: not cell_processes(lease.cell_id), "the cell to end itself")
+    finally:
+        api.process.send_signal(signal.SIGCONT)
+    assert refused(receive(waiting), 409, "conflict")["reason"] == "lease_expired"
+    assert has(lease.ending(), state="destroyed", reason="lease_expired")
 
 
 def test_release_ends_the_calls_that_are_waiting_on_the_cell(api, lease):

@@ -18,6 +18,7 @@ ROUTES = [
     ("GET", "/pools", "tenant operator"),
     ("POST", "/sterile-cells/claim", "tenant"),
     ("GET", LEASE, "tenant"),
+    ("GET", LEASE + "/receipt", "tenant"),
     ("POST", LEASE + "/validate", "tenant worker"),
     ("POST", LEASE + "/release", "tenant"),
     ("POST", LEASE + "/keepalive", "tenant"),
@@ -73,6 +74,12 @@ def test_the_probes_need_no_token(api, prefix, probe):
 
 
 @both_spellings
+def test_the_receipt_key_needs_no_token(api, prefix):
+    reply = Client(api, None).get(prefix + "/receipt-key")
+    assert (reply.status, reply.body.splitlines()[0]) == (200, b"-----BEGIN PUBLIC KEY-----")
+
+
+@both_spellings
 def test_a_workers_cell_goes_through_its_life_in_the_published_shapes(api, worker, prefix):
     tenant = api.tenant
     answer = tenant.post(prefix + "/workers/register", worker.registration)
@@ -105,6 +112,8 @@ def test_a_workers_cell_goes_through_its_life_in_the_published_shapes(api, worke
     shaped(worker.post(cell + "/release", report), 202, cell=shapes.CELL)
     shaped(worker.post(cell + "/destroy", report), 200, cell=shapes.CELL)
     shaped(tenant.get(lease), 200, status=shapes.STATUS)
+    envelope = {"payloadType": str, "payload": str, "signatures": [{"keyid": str, "sig": str}]}
+    assert matches(envelope, tenant.get(lease + "/receipt").expect(200))
 
     whole = shapes.CELL | shapes.STATUS | {"tenant": {"acme"}, "pool": {None}, "write_off": {None}}
     shaped(api.operator.get(f"{prefix}/operator/cells/{first['cell_id']}"), 200, cell=whole)
