@@ -48,6 +48,7 @@ static void on_hangups(evutil_socket_t fd, short what, void *context)
 static void *on_request_line(void *api, const char *uri, struct MHD_Connection *connection)
 {
     struct request *request = request_new(api, connection);
+    request->uri_end = uri != NULL ? uri + strlen(uri) : NULL;
     request->has_odd_path = uri == NULL || uri[strcspn(uri, "%?")] == '%';
     return request;
 }

@@ -43,13 +43,24 @@ static enum MHD_Result count_header(void *context, enum MHD_ValueKind kind, cons
     return MHD_YES;
 }
 
-result head_check(struct MHD_Connection *connection, const char *version)
+/*
+ * Before 1.0, libmicrohttpd lets a raw NUL cut the URI short, so that "?path=a\0b" names the file
+ * "a". It splits the request line in place, so a whole URI ends just before the version.
+ */
+static bool is_uri_whole(const char *uri_end, const char *version)
+{
+    return MHD_VERSION >= 0x01000000 || (uri_end != NULL && uri_end + 1 == version);
+}
+
+result head_check(struct MHD_Connection *connection, const char *uri_end, const char *version)
 {
     struct tally tally = {0};
 
     /* Over HTTP/1.0 a download that is cut off would look complete. */
     if (text_equal(version, MHD_HTTP_VERSION_1_0))
         return fail(ERR_PROTOCOL, "use HTTP/1.1");
+    if (!is_uri_whole(uri_end, version))
+        return fail(ERR_PROTOCOL, "the request line holds a NUL");
     MHD_get_connection_values(connection, MHD_HEADER_KIND, count_header, &tally);
     if (tally.has_malformed_line)
         return fail(ERR_PROTOCOL, "a header is folded, or holds a character that it may not");

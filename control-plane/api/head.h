@@ -6,4 +6,4 @@
 #include "shared/result.h"
 
 /* After a failure the connection must be closed, since where the body ends is in doubt. */
-RESULT head_check(struct MHD_Connection *connection, const char *version);
+RESULT head_check(struct MHD_Connection *connection, const char *uri_end, const char *version);

@@ -124,7 +124,7 @@ static enum MHD_Result begin(struct request *request, const char *method, const 
                              const char *version)
 {
     request->has_begun = true;
-    if (!passes(request, head_check(request->connection, version)))
+    if (!passes(request, head_check(request->connection, request->uri_end, version)))
         return reply_send(request);
     take_head(request, method, path);
 

@@ -73,6 +73,7 @@ struct request {
     struct alarm *alarm;
     LIST_ENTRY(request) in_all;
     LIST_ENTRY(request) in_held;
+    const char *uri_end; /* its first NUL; only compared, never read */
     bool has_odd_path, has_begun, has_whole_body;
     bool is_answered, is_held, is_suspended, is_watched, is_gone;
     struct share *share;

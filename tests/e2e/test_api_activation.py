@@ -86,7 +86,7 @@ def test_a_payload_may_be_as_large_and_as_deep_as_a_request(claim_cell):
     lease = claim_cell()
     headers = {"Lease-Attestation": lease.attestation, "Content-Type": "application/json"}
     reply = lease.client.request("POST", lease.path + "/activate", numbers, headers)
-    assert reply.status in (200, 413), reply.body
+    reply.expect(200)
     assert lease.run("true")["exit_code"] == 0
 
 

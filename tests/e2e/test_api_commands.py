@@ -65,7 +65,7 @@ def test_a_command_runs_only_as_the_cells_own_user(cell):
     for user in uid, int(uid), name:
         assert cell.run("id", "-u", user=user)["stdout"] == f"{uid}\n"
     for user in "root", 0:
-        assert cell.run("id", user=user)["spawn_error"] in ("unknown_user", "permission_denied")
+        assert cell.run("id", user=user)["spawn_error"] == "unknown_user"
 
 
 @pytest.mark.parametrize(

@@ -88,6 +88,15 @@ def test_an_ambiguous_query_writes_no_file(shared_lease, query):
     assert shared_lease.run("ls", "-A")["stdout"] == ""
 
 
+def test_a_raw_nul_does_not_shorten_a_path(caller, shared_lease):
+    headers = [f"Lease-Attestation: {shared_lease.attestation}", "Content-Length: 0"]
+    caller.send(
+        caller.head(f"PUT {shared_lease.path}/files?path=a\0b", *headers, "Connection: close")
+    )
+    assert caller.rest()[:12] in (b"HTTP/1.1 400", b"")
+    assert shared_lease.run("ls", "-A")["stdout"] == ""
+
+
 @pytest.mark.parametrize(
     "framing",
     [

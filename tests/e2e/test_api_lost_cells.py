@@ -1,5 +1,7 @@
 """A cell that dies is an error and never a result, and it takes no other cell with it."""
 
+import signal
+
 import pytest
 from support.api import MIB, collect, files, next_event, refused, settle, start
 from support.client import receive
@@ -52,6 +54,21 @@ def test_every_call_on_a_dead_cell_is_cell_lost(api, lease, program):
         assert (error["code"], error["reason"]) == ("cell_lost", status["reason"])
         assert "result" not in error
     refused(lease.validate(), 409, "conflict")
+
+
+def test_a_cell_whose_link_is_down_is_unreachable_and_not_lost(serve):
+    server = serve(pool(target=1))
+    lease = server.tenant.claim(lease_seconds=3600)
+    command = {"command_id": "c", "argv": ["echo", "back"]}
+    sidecar = cell_process(lease.cell_id, "ampoule-sidecar")
+    sidecar.kill(signal.SIGSTOP)
+    try:
+        server.stop()
+        server.start()
+        refused(lease.request("POST", "/commands", command), 503, "cell_unreachable")
+    finally:
+        sidecar.kill(signal.SIGCONT)
+    assert lease.request("POST", "/commands", command).expect(200)["result"]["stdout"] == "back\n"
 
 
 def test_running_out_of_memory_ends_the_command_or_else_the_lease(lease):
