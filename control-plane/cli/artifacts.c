@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include "control-plane/common/formats.h"
+#include "control-plane/common/url.h"
 #include "shared/file.h"
 
 #define SKIPPED_MAX 100
@@ -119,7 +120,7 @@ static RESULT download_file(struct download *download, struct call *call, struct
 static RESULT take_file(struct harvest *harvest, const struct place *place, int64_t mode,
                         struct problem *problem)
 {
-    SCOPED(text_drop) char *escaped = client_escape(place->remote);
+    SCOPED(text_drop) char *escaped = url_escape(place->remote);
     SCOPED(text_drop) char *path = remote_path(harvest->remote, "/files?path=%s", escaped);
     SCOPED(call_drop) struct call call = remote_call(harvest->remote, "GET", path);
     char id[UUID_SIZE];
@@ -185,7 +186,7 @@ static RESULT take_entry(struct harvest *harvest, const struct place *parent, in
 /* NOLINTNEXTLINE(misc-no-recursion): ARTIFACT_DEPTH_MAX bounds it */
 static RESULT take_tree(struct harvest *harvest, const struct place *place, struct problem *problem)
 {
-    SCOPED(text_drop) char *escaped = client_escape(place->remote);
+    SCOPED(text_drop) char *escaped = url_escape(place->remote);
     SCOPED(text_drop) char *path = remote_path(harvest->remote, "/directory?path=%s", escaped);
     SCOPED(call_drop) struct call call = remote_call(harvest->remote, "GET", path);
     SCOPED(fd_drop) int folder = -1;

@@ -3,7 +3,7 @@
 #include "control-plane/cli/artifacts.h"
 #include "control-plane/cli/execution.h"
 #include "control-plane/cli/receipts.h"
-#include "control-plane/cli/tree.h"
+#include "control-plane/common/tree.h"
 
 /* Even with each byte escaped as six, this much fits in the request. */
 #define INLINE_INPUT_MAX (256 * KIB)

@@ -7,7 +7,7 @@
 #include "control-plane/cli/report.h"
 #include "control-plane/cli/results.h"
 #include "control-plane/cli/say.h"
-#include "control-plane/cli/tree.h"
+#include "control-plane/common/tree.h"
 
 #define JOBS_MAX 1024
 #define DEFAULT_TIMEOUT SECONDS(600)

@@ -313,12 +313,3 @@ result client_call(struct client *client, struct call *call, struct problem *pro
             return outcome;
     }
 }
-
-char *client_escape(const char *text)
-{
-    char *escaped = curl_easy_escape(NULL, text, 0);
-    REQUIRE(escaped != NULL);
-    char *copy = text_clone(escaped);
-    curl_free(escaped);
-    return copy;
-}

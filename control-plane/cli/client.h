@@ -71,6 +71,3 @@ bool client_should_retry(const struct client *client, struct retry *retry, resul
 
 /* Attempts until the outcome is final. The request must be safe to repeat. */
 RESULT client_call(struct client *client, struct call *call, struct problem *problem);
-
-/* The text as the value of a query parameter. */
-char *client_escape(const char *text);

@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include "control-plane/cli/execution.h"
+#include "control-plane/common/url.h"
 
 #define ITEMS_MAX 1000000
 #define HELPER_TIMEOUT SECONDS(60)
@@ -119,7 +120,7 @@ void copy_plan_drop(struct copy_plan *plan)
 static RESULT put_file(const struct remote *remote, const char *name, const char *parameters,
                        const struct upload *upload, struct problem *problem)
 {
-    SCOPED(text_drop) char *escaped = client_escape(name);
+    SCOPED(text_drop) char *escaped = url_escape(name);
     SCOPED(text_drop) char *path = remote_path(remote, "/files?path=%s%s", escaped, parameters);
     SCOPED(call_drop) struct call call = remote_call(remote, "PUT", path);
     struct problem cause = {0};

@@ -10,7 +10,7 @@
 #include <unistd.h>
 
 #include "control-plane/cli/say.h"
-#include "control-plane/cli/tree.h"
+#include "control-plane/common/tree.h"
 #include "control-plane/server/server.h"
 
 /* Where the keeper and the server hold their ends of the two pipes. */

@@ -9,7 +9,7 @@
 #include "control-plane/cli/receipts.h"
 #include "control-plane/cli/say.h"
 #include "control-plane/cli/settings.h"
-#include "control-plane/cli/tree.h"
+#include "control-plane/common/tree.h"
 
 #define EXIT_TIMED_OUT 124
 

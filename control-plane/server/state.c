@@ -1,5 +1,7 @@
 #include "control-plane/server/state.h"
 
+#include "control-plane/common/tree.h"
+
 #include <fcntl.h>
 #include <libgen.h>
 #include <sys/stat.h>
@@ -15,7 +17,7 @@ static RESULT make_folder(const char *folder)
         return OK;
     if (errno != ENOENT)
         return fail_system("cannot reach the state folder");
-    TRY(make_folder(parent));
+    TRY(tree_make(parent));
     if (mkdir(folder, 0700) != 0)
         return fail_system("cannot create the state folder");
     SCOPED(fd_drop) int fd = open(parent, O_RDONLY | O_DIRECTORY | O_CLOEXEC);

@@ -319,12 +319,3 @@ bool api_says_absent(const struct api_reply *reply)
 {
     return reply->status == API_NOT_FOUND && text_equal(reply->reason, "NotFound");
 }
-
-char *api_escape(const char *text)
-{
-    char *escaped = curl_easy_escape(NULL, text, 0);
-    REQUIRE(escaped != NULL);
-    char *copy = text_clone(escaped);
-    curl_free(escaped);
-    return copy;
-}

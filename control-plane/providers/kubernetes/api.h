@@ -52,6 +52,3 @@ void api_cancel(struct api_request **request);
 
 /* Whether the object was not there, as opposed to some proxy not knowing the path. */
 bool api_says_absent(const struct api_reply *reply);
-
-/* The text, made fit for a path segment or a query value. The caller frees it. */
-char *api_escape(const char *text);

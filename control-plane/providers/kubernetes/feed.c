@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "control-plane/common/alarm.h"
+#include "control-plane/common/url.h"
 #include "control-plane/providers/kubernetes/object.h"
 #include "control-plane/providers/kubernetes/retry.h"
 #include "shared/log.h"
@@ -49,7 +50,7 @@ static bool note_version(struct feed *feed, const json_t *object)
     if (version == NULL || version[0] == '\0')
         return false;
     text_drop(&feed->version);
-    feed->version = api_escape(version);
+    feed->version = url_escape(version);
     return true;
 }
 
@@ -134,7 +135,7 @@ static void on_page(void *owner, const struct api_reply *reply)
 
 static void list_page(struct feed *feed, const char *continuation)
 {
-    SCOPED(text_drop) char *escaped = api_escape(continuation);
+    SCOPED(text_drop) char *escaped = url_escape(continuation);
     SCOPED(text_drop)
     char *path = text_format("%s?limit=%d&continue=%s", feed->path, PAGE_SIZE, escaped);
     struct api_call call = {

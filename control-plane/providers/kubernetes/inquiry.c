@@ -1,6 +1,7 @@
 /* Questions about a cell that only the API server can answer. */
 #include <stdlib.h>
 
+#include "control-plane/common/url.h"
 #include "control-plane/providers/kubernetes/cell.h"
 #include "control-plane/providers/kubernetes/object.h"
 #include "shared/log.h"
@@ -91,7 +92,7 @@ static void on_pod(void *owner, const struct api_reply *reply)
         answer(inquiry, VERDICT_YES);
         return;
     }
-    SCOPED(text_drop) char *name = api_escape(kube_cell_class(cell));
+    SCOPED(text_drop) char *name = url_escape(kube_cell_class(cell));
     SCOPED(text_drop) char *path = text_format(RUNTIME_CLASSES_PATH "/%s", name);
     ask(inquiry, path, NULL, on_class);
 }

@@ -1,6 +1,7 @@
 /* The provider's operations. Each notes what is wanted of a cell; cell.h says what follows. */
 #include <stdlib.h>
 
+#include "control-plane/common/url.h"
 #include "control-plane/providers/kubernetes/cell.h"
 #include "control-plane/providers/kubernetes/sightings.h"
 
@@ -201,7 +202,7 @@ result kubernetes_provider_open(const struct provider_context *context, struct p
     TRY(credentials_load(config, &credentials, problem));
     TRY(complain_about(problem, "kubernetes", kube_api_open(context->base, &credentials, &api)));
 
-    SCOPED(text_drop) char *namespace_name = api_escape(config->namespace_name);
+    SCOPED(text_drop) char *namespace_name = url_escape(config->namespace_name);
     struct cluster *cluster = allocate(sizeof(*cluster));
     *cluster = (struct cluster){
         .provider = {&kubernetes_ops},

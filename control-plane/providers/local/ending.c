@@ -7,6 +7,7 @@
 #include <inttypes.h>
 #include <signal.h>
 
+#include "control-plane/common/tree.h"
 #include "control-plane/providers/local/cell.h"
 #include "control-plane/providers/local/folder.h"
 #include "shared/log.h"
@@ -194,7 +195,7 @@ static RESULT take_steps(struct local_cell *cell)
         return OK;
     /* The folder goes last, since it is how everything else is found. */
     TRY(cgroup_remove(cell->blueprint.folder));
-    return folder_remove(cell->blueprint.folder);
+    return tree_remove(cell->blueprint.folder);
 }
 
 void ending_review(struct local_cell *cell, bool is_retry)

@@ -1,7 +1,6 @@
 #include "control-plane/providers/local/folder.h"
 
 #include <fcntl.h>
-#include <ftw.h>
 #include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -10,8 +9,6 @@
 #include <unistd.h>
 
 #include "shared/file.h"
-
-#define OPEN_FOLDERS_MAX 4
 
 result note_write(const char *folder, const char *name, const char *text)
 {
@@ -41,20 +38,6 @@ int folder_open(const char *folder, const char *name, int flags)
     SCOPED(text_drop) char *path = text_format("%s/%s", folder, name);
 
     return open(path, flags | O_CLOEXEC | O_NOFOLLOW, 0600);
-}
-
-static int remove_entry(const char *path, const struct stat *status, int kind, struct FTW *place)
-{
-    (void)status;
-    (void)place;
-    return (kind == FTW_DP || kind == FTW_DNR ? rmdir(path) : unlink(path)) != 0 && errno != ENOENT;
-}
-
-result folder_remove(const char *path)
-{
-    if (nftw(path, remove_entry, OPEN_FOLDERS_MAX, FTW_DEPTH | FTW_PHYS) != 0 && errno != ENOENT)
-        return fail_system("cannot remove the cell's files");
-    return OK;
 }
 
 result kernel_read(const char *path, char *text, size_t capacity)

@@ -21,9 +21,6 @@ RESULT note_read(const char *folder, const char *name, char text[NOTE_SIZE]);
 /* Opens a file in the folder, close-on-exec, as open(2) does. */
 int folder_open(const char *folder, const char *name, int flags);
 
-/* Removes the path and all beneath it, following no link. It is no error if it is absent. */
-RESULT folder_remove(const char *path);
-
 /* For files of /proc and /sys. The first reads as much as fits. Neither allocates. */
 RESULT kernel_read(const char *path, char *text, size_t capacity);
 RESULT kernel_write(const char *path, const char *text);

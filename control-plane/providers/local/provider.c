@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include "control-plane/common/formats.h"
+#include "control-plane/common/tree.h"
 #include "control-plane/providers/local/check.h"
 #include "control-plane/providers/local/folder.h"
 
@@ -106,8 +107,8 @@ static RESULT remove_certificates(const struct local_cell *cell)
     SCOPED(text_drop) char *launcher = text_format("%s/" LAUNCHER_FOLDER, cell->blueprint.folder);
     SCOPED(text_drop) char *sidecar = text_format("%s/" SIDECAR_FOLDER, cell->blueprint.folder);
 
-    TRY(folder_remove(launcher));
-    return folder_remove(sidecar);
+    TRY(tree_remove(launcher));
+    return tree_remove(sidecar);
 }
 
 static enum verdict judge_caller(struct local_cell *cell, const struct secret *token)

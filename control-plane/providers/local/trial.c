@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "control-plane/common/formats.h"
+#include "control-plane/common/tree.h"
 #include "control-plane/providers/local/check.h"
 #include "control-plane/providers/local/folder.h"
 
@@ -73,7 +74,7 @@ static RESULT run_trial(struct local_provider *local, json_t *shape, char said[T
     output_read_tail(output, said);
     if (!failed(outcome) && programs_status(folder, STATUS_EXIT_CODE) != 0)
         outcome = fail(ERR_UNAVAILABLE, "the launcher did not run");
-    if (failed(cgroup_remove(folder)) || failed(folder_remove(folder)))
+    if (failed(cgroup_remove(folder)) || failed(tree_remove(folder)))
         ending_request(cell_recall(local, id), NULL);
     return outcome;
 }

@@ -1,4 +1,4 @@
-#include "control-plane/cli/tree.h"
+#include "control-plane/common/tree.h"
 
 #include <ftw.h>
 #include <stdio.h>
@@ -27,12 +27,13 @@ static int remove_entry(const char *path, const struct stat *status, int type, s
     (void)status;
     (void)type;
     (void)place;
-    return remove(path);
+    return remove(path) != 0 && errno != ENOENT;
 }
 
 result tree_remove(const char *path)
 {
-    if (nftw(path, remove_entry, OPEN_FOLDERS_MAX, FTW_DEPTH | FTW_PHYS | FTW_MOUNT) != 0)
+    if (nftw(path, remove_entry, OPEN_FOLDERS_MAX, FTW_DEPTH | FTW_PHYS | FTW_MOUNT) != 0 &&
+        errno != ENOENT)
         return fail_system("cannot remove the folder");
     return OK;
 }

@@ -6,5 +6,5 @@
 /* Makes the folder and any parents that are missing. */
 RESULT tree_make(const char *path);
 
-/* Removes the folder and all that is in it. Follows no symlink and enters no other mount. */
+/* Removes the folder, if there is one, and all in it. Follows no symlink and enters no mount. */
 RESULT tree_remove(const char *path);
