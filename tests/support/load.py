@@ -46,7 +46,9 @@ class Load:
         before = self.answers[kind]
 
         def answered():
-            assert not any(client.done() for client in self.clients), "a client has failed"
+            for client in self.clients:
+                if client.done():
+                    client.result()  # it can only have failed, and this says why
             return self.answers[kind] > before
 
         wait_for(answered, f"an answer about a {kind} cell")
