@@ -1,11 +1,11 @@
 #include "control-plane/server/state.h"
 
-#include "control-plane/common/tree.h"
-
 #include <fcntl.h>
 #include <libgen.h>
 #include <sys/stat.h>
 #include <unistd.h>
+
+#include "control-plane/common/tree.h"
 
 /* A new folder is durable only once its parent has been synced. */
 static RESULT make_folder(const char *folder)
