@@ -57,5 +57,6 @@ $(UNIT_TESTS): $(BUILD)/%: $(call objects,%.c $(UNIT_SUPPORT)) $(BUILD)/control-
 $(VENV)/installed: $(PYTHON_REQUIREMENTS)
 	@echo "Installing Python tools into $(VENV), from $^"
 	@python3 -m venv $(VENV)
-	@$(VENV)/bin/pip install --quiet --disable-pip-version-check $(addprefix --requirement ,$^)
+	@$(VENV)/bin/pip install --quiet --disable-pip-version-check --no-compile \
+	    $(addprefix --requirement ,$^)
 	@touch $@

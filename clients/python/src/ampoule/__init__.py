@@ -1,0 +1,27 @@
+"""The client of Ampoule: claim a fresh cell, run code in it, and see it proven gone."""
+
+from ampoule import errors
+from ampoule._blocking import Cell, Client, Command
+from ampoule._cell import AsyncCell
+from ampoule._client import AsyncClient
+from ampoule._command import AsyncCommand
+from ampoule._models import Binding, Entry, Lease, Output, Pool, Result, Status
+from ampoule.errors import AmpouleError
+
+__all__ = [
+    "AmpouleError",
+    "AsyncCell",
+    "AsyncClient",
+    "AsyncCommand",
+    "Binding",
+    "Cell",
+    "Client",
+    "Command",
+    "Entry",
+    "Lease",
+    "Output",
+    "Pool",
+    "Result",
+    "Status",
+    "errors",
+]

@@ -1,0 +1,162 @@
+"""Claiming a cell, and never losing track of one."""
+
+import contextlib
+import logging
+import math
+import uuid
+from collections.abc import AsyncIterator
+from dataclasses import asdict
+
+import anyio
+
+from ampoule import errors
+from ampoule._cell import AsyncCell
+from ampoule._http import Api, Call, Holder
+from ampoule._models import Binding, Json, Lease, Pool, parse
+from ampoule._pools import find_pool, list_pools, watch_pool
+from ampoule._settings import (
+    LocalPath,
+    Secret,
+    Settings,
+    read_seconds,
+    read_token,
+    read_trust,
+    read_url,
+)
+from ampoule._tasks import alongside, finish
+
+logger = logging.getLogger("ampoule")
+
+LONGEST_WAIT_SECONDS = 86400
+LAST_ASK_SECONDS = 2
+
+
+class Claim:
+    """One fenced request for a cell, and the cell that it got."""
+
+    def __init__(self, api: Api, binding: Binding, terms: Json) -> None:
+        body = asdict(binding) | terms | {"claim_id": str(uuid.uuid4())}
+        self._api = api
+        self._binding = binding
+        self._pool: str = terms["pool"]
+        self._call = Call("POST", "/sterile-cells/claim", body=body, may_idle=True)
+        self._is_answered = False
+        self._cell: AsyncCell | None = None
+        self.granted_seconds = 0
+
+    async def wait(self) -> AsyncCell:
+        await alongside(self._ask, lambda: watch_pool(self._api, self._pool))
+        if self._cell is None:
+            raise errors.NoCellError(f"no cell of pool {self._pool} became free in time")
+        return self._cell
+
+    async def _ask(self) -> None:
+        answer = await self._api.ask(self._call)
+        self._is_answered = True
+        if answer.get("lease") is None:
+            return
+        lease, attestation = parse(Lease, answer["lease"]), answer.get("lease_attestation")
+        if not isinstance(attestation, Secret) or not attestation.fits_a_header():
+            raise errors.ProtocolError("the control plane sent a malformed attestation")
+        self._cell = AsyncCell(Holder(self._api, lease.lease_id, attestation), lease, self._binding)
+        self.granted_seconds = answer.get("lease_seconds", 0)
+
+    async def end(self) -> None:
+        """Gives back whatever was granted. It is safe to repeat."""
+        # A lease may have been on its way when we hung up. If so, the fence gives it again at once.
+        # Should even this miss it, nobody keeps it alive and it soon ends.
+        if not self._is_answered:
+            with contextlib.suppress(errors.AmpouleError), anyio.move_on_after(LAST_ASK_SECONDS):
+                await self._ask()
+        if self._cell is not None:
+            await self._cell._end()
+
+
+class AsyncClient:
+    """A tenant's connection to a control plane. Each argument defaults to its AMPOULE_ variable."""
+
+    def __init__(
+        self,
+        url: str | None = None,
+        *,
+        token: str | None = None,
+        token_file: LocalPath | None = None,
+        ca_file: LocalPath | None = None,
+        retry_seconds: float | None = None,
+        keepalive_seconds: int | None = None,
+    ) -> None:
+        secret = None if token is None else Secret(token.strip())
+        del token  # from the locals that a traceback may show
+        address = read_url(url)
+        keepalive = read_seconds("AMPOULE_KEEPALIVE_SECONDS", keepalive_seconds, 30, least=1)
+        settings = Settings(
+            url=address,
+            token=read_token(secret, token_file),
+            tls=read_trust(address, ca_file),
+            retry_seconds=read_seconds("AMPOULE_RETRY_SECONDS", retry_seconds, 60, least=0),
+            keepalive_seconds=math.ceil(keepalive),
+        )
+        self._api = Api(settings)
+
+    def __repr__(self) -> str:
+        return f"<client of {self._api.settings.url}>"
+
+    async def __aenter__(self) -> "AsyncClient":
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.aclose()
+
+    async def aclose(self) -> None:
+        await finish(self._api.aclose)
+
+    async def pools(self) -> list[Pool]:
+        return await list_pools(self._api)
+
+    async def pool(self, name: str | None = None) -> Pool:
+        """The pool that `cell` would use. Raises NoCellError if it is unknown or drained."""
+        return await find_pool(self._api, name)
+
+    @contextlib.asynccontextmanager
+    async def cell(
+        self,
+        pool: str | None = None,
+        *,
+        lease_seconds: float | None = None,
+        wait_seconds: float = LONGEST_WAIT_SECONDS,
+        binding: Binding | None = None,
+    ) -> AsyncIterator[AsyncCell]:
+        """Waits for a fresh cell. Leaving the block releases it and waits until it is gone.
+
+        `lease_seconds` is how long the whole block needs, by default the pool's maximum.
+        """
+        chosen = await self.pool(pool)
+        needed = 0 if lease_seconds is None else math.ceil(lease_seconds)
+        _check_lease(chosen, needed, chosen.max_lease_seconds)
+        terms = {
+            "pool": chosen.name,
+            "lease_seconds": chosen.max_lease_seconds if lease_seconds is None else needed,
+            "keepalive_seconds": self._api.settings.keepalive_seconds,
+            "wait_seconds": wait_seconds,
+        }
+        claim = Claim(self._api, binding or Binding(), terms)
+        try:
+            cell = await claim.wait()
+            _check_lease(chosen, needed, claim.granted_seconds)
+            yield cell
+        except BaseException:
+            # The block's own failure is the one to raise.
+            try:
+                await finish(claim.end)
+            except errors.NotProvenGoneError as error:
+                logger.warning("%s", error)
+            raise
+        await finish(claim.end)
+
+
+def _check_lease(pool: Pool, needed: int, offered: int) -> None:
+    if offered < needed:
+        raise errors.LeaseTooShortError(
+            f"the work needs a lease of {needed} s, but pool {pool.name} grants {offered} s "
+            "(its max_lease_seconds); lower the one or raise the other"
+        )

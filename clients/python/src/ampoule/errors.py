@@ -1,0 +1,149 @@
+"""What the client raises. No message holds the token or the attestation."""
+
+from typing import Any
+
+
+class AmpouleError(Exception):
+    """The base of every error here."""
+
+
+class ConfigurationError(AmpouleError):
+    """A setting is missing or wrong."""
+
+
+class ProtocolError(AmpouleError):
+    """The answer is not one that Ampoule gives."""
+
+
+class NoCellError(AmpouleError):
+    """The pool is unknown, is drained, cannot make cells, or had none free in time."""
+
+
+class LeaseTooShortError(AmpouleError):
+    """The pool does not grant as long a lease as the work needs."""
+
+
+class StreamBrokenError(AmpouleError):
+    """A connection broke, and streamed bytes that cannot be sent again were lost."""
+
+
+class NotProvenGoneError(AmpouleError):
+    """The cell's deletion is not proven. `Cell.status` says what is known."""
+
+
+class ApiError(AmpouleError):
+    """The control plane refused a request. Each `code` has a subclass."""
+
+    code: str | None = None
+    reason: str | None = None
+    """Why the lease ended, if it has."""
+
+
+class UnavailableError(ApiError):
+    """The control plane or the cell stayed out of reach for all of `retry_seconds`."""
+
+
+class InvalidRequestError(ApiError, ValueError):
+    """An argument is wrong or too large."""
+
+
+class UnauthorizedError(ApiError):
+    """The token is not a tenant's, or does not allow this."""
+
+
+class NotFoundError(ApiError):
+    """There is no such lease or command."""
+
+
+class ConflictError(ApiError):
+    """A fence does not match, such as a changed activation or a reused `command_id`."""
+
+
+class LeaseEndedError(ApiError):
+    """The lease was released or has expired."""
+
+
+class CellLostError(ApiError):
+    """The cell died. This is never reported as a command's result."""
+
+
+class NoResultError(ApiError):
+    """There is no resident, or it exited without a result."""
+
+
+class ResultEvictedError(ApiError):
+    """The command's output is no longer kept."""
+
+
+class TooManyRequestsError(ApiError):
+    """The cell is at a limit on commands or processes, or too many claims are waiting."""
+
+
+class CellOSError(ApiError, OSError):
+    """A system call failed in the cell."""
+
+
+class CellFileNotFoundError(CellOSError, FileNotFoundError):
+    """There is no such file in the cell."""
+
+
+class CellPermissionError(CellOSError, PermissionError):
+    """The cell's user may not read or write the file."""
+
+
+class CellIsADirectoryError(CellOSError, IsADirectoryError):
+    """The path is a directory."""
+
+
+class CellNotADirectoryError(CellOSError, NotADirectoryError):
+    """A part of the path is not a directory."""
+
+
+class NotAFileError(CellOSError):
+    """The path is a FIFO, a socket or a device."""
+
+
+class FileTooLargeError(CellOSError):
+    """The file is over `max_bytes` or the pool's `max_file_bytes`."""
+
+
+class NoSpaceError(CellOSError):
+    """The cell's disk is full."""
+
+
+_BY_CODE: dict[str, type[ApiError]] = {
+    "authorization_denied": UnauthorizedError,
+    "bad_request": InvalidRequestError,
+    "boundary_unverified": UnavailableError,
+    "cell_lost": CellLostError,
+    "cell_unreachable": UnavailableError,
+    "conflict": ConflictError,
+    "file_not_found": CellFileNotFoundError,
+    "file_too_large": FileTooLargeError,
+    "invalid_request": InvalidRequestError,
+    "io_error": CellOSError,
+    "is_a_directory": CellIsADirectoryError,
+    "method_not_allowed": InvalidRequestError,
+    "no_result": NoResultError,
+    "no_space": NoSpaceError,
+    "not_a_directory": CellNotADirectoryError,
+    "not_a_file": NotAFileError,
+    "not_found": NotFoundError,
+    "payload_too_large": InvalidRequestError,
+    "permission_denied": CellPermissionError,
+    "result_evicted": ResultEvictedError,
+    "too_many_requests": TooManyRequestsError,
+    "unauthorized": UnauthorizedError,
+    "unavailable": UnavailableError,
+    "unsupported_media_type": InvalidRequestError,
+}
+
+
+def from_answer(answer: dict[str, Any], subject: str | None = None) -> ApiError:
+    """The exception for one of the API's Errors. `subject` is the path that it is about."""
+    code, reason = answer["code"], answer.get("reason")
+    kind = LeaseEndedError if code == "conflict" and reason else _BY_CODE.get(code, ApiError)
+    message = answer.get("message", code)
+    error = kind(f"{subject}: {message}" if subject and issubclass(kind, OSError) else message)
+    error.code, error.reason = code, reason
+    return error

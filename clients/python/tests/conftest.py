@@ -1,0 +1,62 @@
+"""A real control plane, named in the environment as a user would name it."""
+
+import contextlib
+import os
+import socket
+
+import ampoule
+import pytest
+from support.server import Server, pool
+
+
+@pytest.fixture(autouse=True)
+def clean_environment(monkeypatch):
+    for name in list(os.environ):
+        if name.startswith(("AMPOULE_", "INSPECT_")) and name != "AMPOULE_BUILD":
+            monkeypatch.delenv(name)
+
+
+@pytest.fixture(params=["asyncio"])
+def anyio_backend(request):
+    return request.param
+
+
+@pytest.fixture
+def serve(monkeypatch):
+    with contextlib.ExitStack() as stack:
+
+        def start(*pools):
+            server = Server(pools or [pool()])
+            stack.callback(server.close)
+            server.start()
+            server.config["listen"] = server.url.removeprefix("http://")  # for a restart
+            for name in ("AMPOULE_URL", "AMPOULE_TOKEN_FILE"):
+                monkeypatch.setenv(name, server.env[name])
+            return server
+
+        yield start
+
+
+@pytest.fixture
+def server(serve):
+    return serve()
+
+
+@pytest.fixture
+def client(server):
+    with ampoule.Client() as client:
+        yield client
+
+
+@pytest.fixture
+def cell(client):
+    with client.cell() as cell:
+        yield cell
+
+
+@pytest.fixture
+def dead_url():
+    """Of a port that is ours, and that nothing listens on."""
+    with socket.socket() as held:
+        held.bind(("127.0.0.1", 0))
+        yield f"http://127.0.0.1:{held.getsockname()[1]}"

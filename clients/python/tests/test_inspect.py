@@ -1,0 +1,158 @@
+"""The sandbox provider, under the real Inspect."""
+
+import os
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import inspect_ai
+import pytest
+from ampoule.inspect_sandbox import AmpouleConfig
+from inspect_ai._util.error import PrerequisiteError
+from inspect_ai.dataset import Sample
+from inspect_ai.log import read_eval_log
+from inspect_ai.solver import solver
+from inspect_ai.tool import text_editor
+from inspect_ai.util import SandboxEnvironmentSpec
+from inspect_tasks import shell_task
+from support.basics import ROOT
+from support.inspect_checks import assert_self_check_passes
+from support.server import pool
+
+# Runs the real command line, and ends it if it looks up or dials any host but loopback.
+OFFLINE_INSPECT = """
+import os, runpy, sys
+
+def watch(event, args):
+    address = args[1] if event in ("socket.connect", "socket.sendto") else args
+    if event in ("socket.connect", "socket.sendto", "socket.getaddrinfo", "socket.gethostbyname"):
+        if isinstance(address, tuple) and address[0] not in ("127.0.0.1", b"127.0.0.1"):
+            print("reached for", address[0], file=sys.__stderr__, flush=True)
+            os._exit(99)
+
+sys.addaudithook(watch)
+runpy.run_path(os.path.join(os.path.dirname(sys.executable), "inspect"), run_name="__main__")
+"""
+
+
+@pytest.fixture(autouse=True)
+def private_home(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for name in ("XDG_DATA_HOME", "XDG_CACHE_HOME"):
+        monkeypatch.setenv(name, str(tmp_path))
+    for name in [name for name in os.environ if name.lower().endswith("_proxy")]:
+        monkeypatch.delenv(name)
+
+
+def inspect_eval(file, *options):
+    command = [sys.executable, "-c", OFFLINE_INSPECT, "eval", os.path.relpath(file), *options]
+    subprocess.run([*command, "--display", "none", "--log-dir", "logs"], check=True)
+    [path] = Path("logs").glob("*.eval")
+    return read_eval_log(path)
+
+
+def evaluate(task, **options):
+    return inspect_ai.eval(task, display="none", log_dir="logs", **options)[0]
+
+
+def assert_all_correct(log, count):
+    assert log.status == "success", log.error
+    answers = [sample.output.completion for sample in log.samples]
+    assert [next(iter(s.scores.values())).value for s in log.samples] == ["C"] * count, answers
+
+
+def test_inspects_self_check_passes(server):
+    assert_self_check_passes()
+
+
+def test_twenty_samples_run_at_once_each_in_its_own_cell(serve):
+    """No command can end until all twenty are running, and each must see only its own file."""
+    server = serve(pool(target=20, warm=0))
+    log = inspect_eval(Path(__file__).parent / "inspect_tasks.py", "--max-samples", "20")
+    assert_all_correct(log, 20)
+
+    records = [sample.store["ampoule"] for sample in log.samples]
+    assert len({record["cell_id"] for record in records}) == 20
+    assert all(record["status"]["provider_absent"] for record in records)
+    path = "/v1/sterile-cell-leases/{lease_id}"
+    statuses = [server.tenant.get(path.format(**r)).expect(200)["status"] for r in records]
+    assert [status["cell_id"] for status in statuses] == [r["cell_id"] for r in records]
+    last_leased = max(status["timeline"]["leased_at"] for status in statuses)
+    assert last_leased < min(status["timeline"]["stopping_at"] for status in statuses)
+    assert "swla1_" not in log.model_dump_json()
+
+
+def test_the_example_queues_at_the_capacity_of_the_pool_that_it_is_given(serve):
+    serve(pool(target=0, warm=0), pool("small", target=2))
+    example = ROOT / "examples/inspect/count_words.py"
+    assert_all_correct(inspect_eval(example, "-T", "samples=6", "--sandbox", "ampoule:small"), 6)
+
+
+def test_what_a_model_does_wrong_is_told_to_the_model(serve):
+    serve(pool("small", target=3))
+    config = AmpouleConfig(pool="small", lease_seconds=600)
+    samples = [
+        Sample("sleep 777", target="timeout", id="a name with spaces"),
+        Sample("head -c 11000000 /dev/zero | tr '\\0' y", target="limit", id="flood"),
+        Sample("echo \0", target="parsing", id="nul"),
+    ]
+    log = evaluate(
+        shell_task(samples, sandbox=SandboxEnvironmentSpec("ampoule", config), timeout=5)
+    )
+    assert_all_correct(log, 3)
+    assert read_eval_log(log.location).eval.sandbox.config == config
+
+
+def descendants(pid):
+    children = [
+        int(child)
+        for listing in Path(f"/proc/{pid}/task").glob("*/children")
+        for child in listing.read_text().split()
+    ]
+    return children + [each for child in children for each in descendants(child)]
+
+
+def test_a_lost_cell_fails_its_sample_and_is_not_scored(serve):
+    server = serve(pool(target=1))
+
+    @solver
+    def lose_the_cell():
+        async def solve(state, generate):
+            for pid in descendants(server.process.pid):
+                if Path(f"/proc/{pid}/comm").read_text().startswith("ampoule-launch"):
+                    os.kill(pid, signal.SIGKILL)
+            return await generate(state)
+
+        return solve
+
+    [sample] = evaluate(shell_task([Sample("true", target="")], lose_the_cell())).samples
+    assert "CellLostError" in sample.error.message
+    assert not sample.scores
+    assert sample.store["ampoule"]["status"]["provider_absent"]
+
+
+def test_tools_that_inspect_injects_work_without_root(server):
+    @solver
+    def use_them():
+        async def solve(state, generate):
+            await text_editor()(command="create", path="/workspace/note", file_text="edited")
+            return await generate(state)
+
+        return solve
+
+    assert_all_correct(evaluate(shell_task([Sample("cat note", target="edited")], use_them())), 1)
+
+
+@pytest.mark.parametrize("name", ["Dockerfile", "compose.yaml"])
+@pytest.mark.parametrize("is_named", [True, False])
+def test_a_docker_configuration_is_refused(name, is_named):
+    Path(name).touch()
+    task = shell_task([Sample("true")], sandbox=("docker", name) if is_named else "ampoule")
+    with pytest.raises(PrerequisiteError, match=f"cannot use a Dockerfile.*{name}"):
+        evaluate(task, sandbox="ampoule")
+
+
+def test_with_no_server_the_error_gives_the_commands():
+    with pytest.raises(PrerequisiteError, match=r"ampoule init .*\n.*ampoule serve"):
+        evaluate(shell_task([Sample("true")]))
