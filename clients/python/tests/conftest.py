@@ -16,20 +16,20 @@ def clean_environment(monkeypatch):
             monkeypatch.delenv(name)
 
 
-@pytest.fixture(params=["asyncio"])
-def anyio_backend(request):
-    return request.param
+@pytest.fixture
+def anyio_backend():
+    return "asyncio"
 
 
 @pytest.fixture
 def serve(monkeypatch):
     with contextlib.ExitStack() as stack:
 
-        def start(*pools):
-            server = Server(pools or [pool()])
+        def start(*pools, **settings):
+            server = Server(pools or [pool()], **settings)
             stack.callback(server.close)
             server.start()
-            server.config["listen"] = server.url.removeprefix("http://")  # for a restart
+            server.config["listen"] = server.url.partition("://")[2]  # for a restart
             for name in ("AMPOULE_URL", "AMPOULE_TOKEN_FILE"):
                 monkeypatch.setenv(name, server.env[name])
             return server

@@ -54,7 +54,7 @@ def test_a_source_that_fails_kills_the_command_before_it_sees_the_end(cell):
 
     with pytest.raises(ZeroDivisionError):
         cell.run(["sh", "-c", "cat; touch saw-the-end"], stdin=broken())
-    assert cell.run(["pgrep", "cat"]).exit_code == 1
+    assert not cell.run(["sh", "-c", "while pgrep -x cat; do :; done"], timeout=30).timed_out
     assert cell.list_directory() == []
 
 

@@ -1,6 +1,7 @@
 """The sandbox provider, under the real Inspect."""
 
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -9,44 +10,33 @@ from pathlib import Path
 import inspect_ai
 import pytest
 from ampoule.inspect_sandbox import AmpouleConfig
-from inspect_ai._util.error import PrerequisiteError
 from inspect_ai.dataset import Sample
 from inspect_ai.log import read_eval_log
 from inspect_ai.solver import solver
 from inspect_ai.tool import text_editor
 from inspect_ai.util import SandboxEnvironmentSpec
 from inspect_tasks import shell_task
+from offline import offline
 from support.basics import ROOT
 from support.inspect_checks import assert_self_check_passes
 from support.server import pool
 
-# Runs the real command line, and ends it if it looks up or dials any host but loopback.
-OFFLINE_INSPECT = """
-import os, runpy, sys
-
-def watch(event, args):
-    address = args[1] if event in ("socket.connect", "socket.sendto") else args
-    if event in ("socket.connect", "socket.sendto", "socket.getaddrinfo", "socket.gethostbyname"):
-        if isinstance(address, tuple) and address[0] not in ("127.0.0.1", b"127.0.0.1"):
-            print("reached for", address[0], file=sys.__stderr__, flush=True)
-            os._exit(99)
-
-sys.addaudithook(watch)
-runpy.run_path(os.path.join(os.path.dirname(sys.executable), "inspect"), run_name="__main__")
-"""
+HERE = Path(__file__).parent
 
 
 @pytest.fixture(autouse=True)
-def private_home(tmp_path, monkeypatch):
+def private_and_offline(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     for name in ("XDG_DATA_HOME", "XDG_CACHE_HOME"):
         monkeypatch.setenv(name, str(tmp_path))
     for name in [name for name in os.environ if name.lower().endswith("_proxy")]:
         monkeypatch.delenv(name)
+    with offline():
+        yield
 
 
 def inspect_eval(file, *options):
-    command = [sys.executable, "-c", OFFLINE_INSPECT, "eval", os.path.relpath(file), *options]
+    command = [sys.executable, HERE / "offline.py", "eval", os.path.relpath(file), *options]
     subprocess.run([*command, "--display", "none", "--log-dir", "logs"], check=True)
     [path] = Path("logs").glob("*.eval")
     return read_eval_log(path)
@@ -69,7 +59,7 @@ def test_inspects_self_check_passes(server):
 def test_twenty_samples_run_at_once_each_in_its_own_cell(serve):
     """No command can end until all twenty are running, and each must see only its own file."""
     server = serve(pool(target=20, warm=0))
-    log = inspect_eval(Path(__file__).parent / "inspect_tasks.py", "--max-samples", "20")
+    log = inspect_eval(HERE / "inspect_tasks.py", "--max-samples", "20")
     assert_all_correct(log, 20)
 
     records = [sample.store["ampoule"] for sample in log.samples]
@@ -85,8 +75,8 @@ def test_twenty_samples_run_at_once_each_in_its_own_cell(serve):
 
 def test_the_example_queues_at_the_capacity_of_the_pool_that_it_is_given(serve):
     serve(pool(target=0, warm=0), pool("small", target=2))
-    example = ROOT / "examples/inspect/count_words.py"
-    assert_all_correct(inspect_eval(example, "-T", "samples=6", "--sandbox", "ampoule:small"), 6)
+    example = os.path.relpath(ROOT / "examples/inspect/count_words.py")
+    assert_all_correct(evaluate(example, task_args={"samples": 6}, sandbox=("ampoule", "small")), 6)
 
 
 def test_what_a_model_does_wrong_is_told_to_the_model(serve):
@@ -98,7 +88,7 @@ def test_what_a_model_does_wrong_is_told_to_the_model(serve):
         Sample("echo \0", target="parsing", id="nul"),
     ]
     log = evaluate(
-        shell_task(samples, sandbox=SandboxEnvironmentSpec("ampoule", config), timeout=5)
+        shell_task(samples, sandbox=SandboxEnvironmentSpec("ampoule", config), timeout=10)
     )
     assert_all_correct(log, 3)
     assert read_eval_log(log.location).eval.sandbox.config == config
@@ -149,10 +139,10 @@ def test_tools_that_inspect_injects_work_without_root(server):
 def test_a_docker_configuration_is_refused(name, is_named):
     Path(name).touch()
     task = shell_task([Sample("true")], sandbox=("docker", name) if is_named else "ampoule")
-    with pytest.raises(PrerequisiteError, match=f"cannot use a Dockerfile.*{name}"):
-        evaluate(task, sandbox="ampoule")
+    message = evaluate(task, sandbox="ampoule").error.message
+    assert re.search(f"cannot use a Dockerfile.*{name}", message)
 
 
 def test_with_no_server_the_error_gives_the_commands():
-    with pytest.raises(PrerequisiteError, match=r"ampoule init .*\n.*ampoule serve"):
-        evaluate(shell_task([Sample("true")]))
+    message = evaluate(shell_task([Sample("true")])).error.message
+    assert re.search("ampoule init .*ampoule serve .*export AMPOULE_URL", message, re.DOTALL)

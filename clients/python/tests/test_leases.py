@@ -16,6 +16,8 @@ from support.basics import PATIENCE, wait_for
 from support.meddler import meddler
 from support.server import pool
 
+FULL = (429, {"code": "too_many_requests"})
+
 
 def used_cells(server):
     cells = server.operator.get("/v1/operator/cells").expect(200)["cells"]
@@ -114,7 +116,7 @@ def test_a_lease_granted_too_short_is_given_back(serve):
     assert_one_cell_was_released(server)
 
 
-@pytest.mark.parametrize("answer", [None, (503, {"code": "unavailable"}), (502, b"<html>")])
+@pytest.mark.parametrize("answer", [None, (503, {"code": "unavailable"}), (502, b"<html>"), FULL])
 def test_lost_answers_claim_once_and_run_once(server, answer):
     seen = collections.Counter()
 
@@ -130,6 +132,21 @@ def test_lost_answers_claim_once_and_run_once(server, answer):
         cell.run(["sh", "-c", "echo ran >> log"])
         cell.run(["sh", "-c", "cat >> log"], stdin=[b"a", b"b"])
         assert cell.read_file("log") == b"ran\nab"
+    assert_one_cell_was_released(server)
+
+
+def test_a_claim_outwaits_a_full_queue(server):
+    refusals = [FULL]
+
+    def refuse_once(method, path, reply):
+        return refusals.pop() if refusals and path.endswith("/claim") else reply
+
+    with (
+        meddler(server, refuse_once) as env,
+        ampoule.Client(env["AMPOULE_URL"], retry_seconds=0) as client,
+        client.cell(),
+    ):
+        assert not refusals
     assert_one_cell_was_released(server)
 
 

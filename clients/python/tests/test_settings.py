@@ -7,6 +7,7 @@ import traceback
 import ampoule
 import pytest
 from ampoule import errors
+from e2e.test_https import make_certificate
 from support.basics import ROOT
 from support.meddler import meddler
 
@@ -64,6 +65,20 @@ def test_loopback_takes_no_proxy(server, dead_url, monkeypatch):
         monkeypatch.setenv(name, dead_url)
     with ampoule.Client(retry_seconds=0) as client:
         assert client.pool().name == "default"
+
+
+def test_https_trusts_only_the_named_authority(serve, tmp_path, monkeypatch):
+    tls = make_certificate(tmp_path, "api")
+    serve(tls=tls)
+    for authority in (None, make_certificate(tmp_path, "stranger")["certificate_file"]):
+        with (
+            ampoule.Client(ca_file=authority) as client,
+            pytest.raises(errors.ConfigurationError, match="not trusted"),
+        ):
+            client.pools()
+    monkeypatch.setenv("AMPOULE_CA_FILE", tls["certificate_file"])
+    with ampoule.Client() as client, client.cell() as cell:
+        assert cell.run(["cat"], stdin=bytes(300_000)).stdout == bytes(300_000)
 
 
 def test_every_documented_error_code_has_an_exception():

@@ -3,6 +3,7 @@
 import contextlib
 import logging
 import math
+import time
 import uuid
 from collections.abc import AsyncIterator
 from dataclasses import asdict
@@ -29,6 +30,7 @@ logger = logging.getLogger("ampoule")
 
 LONGEST_WAIT_SECONDS = 86400
 LAST_ASK_SECONDS = 2
+FULL_QUEUE_PAUSE_SECONDS = 1
 
 
 class Claim:
@@ -39,6 +41,7 @@ class Claim:
         self._api = api
         self._binding = binding
         self._pool: str = terms["pool"]
+        self._deadline: float = time.monotonic() + terms["wait_seconds"]
         self._call = Call("POST", "/sterile-cells/claim", body=body, may_idle=True)
         self._is_answered = False
         self._cell: AsyncCell | None = None
@@ -50,8 +53,16 @@ class Claim:
             raise errors.NoCellError(f"no cell of pool {self._pool} became free in time")
         return self._cell
 
+    async def _queue(self) -> Json:
+        """If even the control plane's queue is full, we wait outside it."""
+        while time.monotonic() < self._deadline:
+            with contextlib.suppress(errors.TooManyRequestsError):
+                return await self._api.ask(self._call)
+            await anyio.sleep(FULL_QUEUE_PAUSE_SECONDS)
+        return await self._api.ask(self._call)
+
     async def _ask(self) -> None:
-        answer = await self._api.ask(self._call)
+        answer = await self._queue()
         self._is_answered = True
         if answer.get("lease") is None:
             return

@@ -111,7 +111,7 @@ class Api:
             started = time.monotonic()
             try:
                 return await self._once(attempt)
-            except errors.UnavailableError:
+            except (errors.UnavailableError, errors.TooManyRequestsError):
                 now = time.monotonic()
                 if outage_began is None or (may_idle and now - started > SILENCE_SECONDS / 2):
                     outage_began, pause = now, FIRST_PAUSE

@@ -76,7 +76,7 @@ class ResultEvictedError(ApiError):
 
 
 class TooManyRequestsError(ApiError):
-    """The cell is at a limit on commands or processes, or too many claims are waiting."""
+    """The cell or the tenant stayed at one of its limits for all of `retry_seconds`."""
 
 
 class CellOSError(ApiError, OSError):
