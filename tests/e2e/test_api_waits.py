@@ -130,6 +130,22 @@ def test_a_dormant_wait_is_empty_for_ever_after_its_deadline(api, worker):
     assert worker.cell(cell_id)["state"] == "ready"
 
 
+def test_giving_up_finds_the_lease_or_else_empties_the_fence(api, worker):
+    def give_up(request):
+        return api.tenant.post(CLAIM, request | {"give_up": True}).expect(200)
+
+    served, waiting, unsent = (worker.new_claim() for _ in range(3))
+    first, second = wait(api, served), wait(api, waiting)
+    cell_id = worker.prepare()
+    assert give_up(served)["lease"]["cell_id"] == cell_id == cell_of(first)
+    assert give_up(waiting) == EMPTY
+
+    spare = worker.prepare()
+    assert receive(second).expect(200) == EMPTY
+    assert give_up(unsent) == api.tenant.post(CLAIM, unsent).expect(200) == EMPTY
+    assert worker.cell(spare)["state"] == "ready"
+
+
 def test_a_dormant_wait_is_no_demand_on_a_pool(api, lease):
     waiting = wait(api, BINDING | {"pool": "default", "claim_id": new_id()})
     assert api.tenant.pool()["waiting"] == 1
