@@ -353,3 +353,11 @@ result call_reply_json(struct request *request, const char *name, const struct c
     reply(request, 200, json_pack("{so}", name, value));
     return OK;
 }
+
+void call_reply_transcript(struct request *request, json_t *body)
+{
+    struct call_output output = call_of(request)->output;
+
+    call_of(request)->output = (struct call_output){0};
+    reply_transcript(request, body, output.data, output.errors);
+}

@@ -35,3 +35,6 @@ result call_reply_ok(struct request *request, json_t *answer, const struct call_
 
 /* Replies with the kept output, which must be JSON, as the member of that name. */
 RESULT call_reply_json(struct request *request, const char *name, const struct call_output *output);
+
+/* Replies with the kept output as a command's, within the body's last member. */
+void call_reply_transcript(struct request *request, json_t *body);

@@ -69,11 +69,38 @@ void api_committed(struct api *api, result outcome)
     }
 }
 
-void reply(struct request *request, unsigned status, json_t *body)
+static json_t *success_body(json_t *body)
 {
     json_t *whole = json_pack("{sb}", "ok", true);
     json_object_update_new(whole, body);
-    answer(request, status, whole);
+    return whole;
+}
+
+void reply(struct request *request, unsigned status, json_t *body)
+{
+    answer(request, status, success_body(body));
+}
+
+static void fill_from_transcript(struct request *request)
+{
+    while (request->transcript != NULL && request->output.size < STREAM_BLOCK)
+        transcript_continue(&request->transcript, &request->output);
+}
+
+/* One that does not fit a block is made as its caller reads it. */
+void reply_transcript(struct request *request, json_t *body, struct buffer out,
+                      struct buffer errors)
+{
+    SCOPED(json_drop) json_t *whole = success_body(body);
+
+    request->status = MHD_HTTP_OK;
+    request->transcript = transcript_new(whole, out, errors);
+    fill_from_transcript(request);
+    if (request->stream == STREAM_NONE) {
+        request->content_type = "application/json";
+        request->stream = request->transcript != NULL ? STREAM_JSON : STREAM_NONE;
+    }
+    finish(request);
 }
 
 void reply_error_with(struct request *request, unsigned status, const char *code,
@@ -124,11 +151,12 @@ void reply_piece(struct request *request, enum stream_format format, struct span
 static ssize_t read_stream(void *context, uint64_t position, char *to, size_t capacity)
 {
     struct request *request = context;
-    struct span pending = buffer_span(&request->output);
     (void)position;
 
     if (request->is_gone || request->is_stream_broken)
         return MHD_CONTENT_READER_END_WITH_ERROR;
+    fill_from_transcript(request);
+    struct span pending = buffer_span(&request->output);
     if (pending.size == 0 && request->is_answered)
         return MHD_CONTENT_READER_END_OF_STREAM;
     if (pending.size == 0) {

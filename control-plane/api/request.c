@@ -28,6 +28,7 @@ void request_free(struct request *request)
     json_drop(&request->query);
     buffer_drop(&request->input);
     buffer_drop(&request->output);
+    transcript_drop(&request->transcript);
     free(request->job_state);
     free(request);
 }

@@ -4,6 +4,7 @@
 #include <sys/queue.h>
 
 #include "control-plane/api/api.h"
+#include "control-plane/api/transcript.h"
 #include "control-plane/common/alarm.h"
 #include "control-plane/common/fields.h"
 #include "control-plane/common/members.h"
@@ -50,7 +51,8 @@ struct job {
 enum stream_format {
     STREAM_NONE,
     STREAM_BYTES,
-    STREAM_LINES
+    STREAM_LINES,
+    STREAM_JSON
 };
 
 struct request {
@@ -84,6 +86,7 @@ struct request {
     unsigned status;
     const char *content_type;
     struct buffer output;
+    struct transcript *transcript; /* what is still to follow the output, or NULL */
     enum stream_format stream;
     bool is_stream_broken;
 };
@@ -119,6 +122,10 @@ void reply_error(struct request *request, unsigned status, const char *code, con
 void reply_error_with(struct request *request, unsigned status, const char *code,
                       const char *message, json_t *more);
 void reply_failure(struct request *request, result failure);
+
+/* A 200 whose body gains a command's output, as in transcript.h. Takes both buffers too. */
+void reply_transcript(struct request *request, json_t *body, struct buffer out,
+                      struct buffer errors);
 
 /* A 200 with exactly these bytes. The type must be a literal. */
 void reply_document(struct request *request, const char *content_type, struct span bytes);

@@ -1,7 +1,9 @@
 """Data of any size passes through in flat memory, and holds up nothing beside it."""
 
+import base64
 import contextlib
 import hashlib
+import json
 import os
 import zlib
 
@@ -116,3 +118,24 @@ print(zlib.crc32(sys.stdin.buffer.read()))"""
     upload.send(data[sent:])
     receive(upload).expect(200)
     assert collect(watched, command)["stdout"] == f"{zlib.crc32(data)}\n"
+
+
+def test_output_that_escaping_makes_six_times_as_long_is_never_held_in_that_form(watched):
+    argv = ["sh", "-c", "head -c 2M /dev/zero; head -c 2M /dev/zero >&2"]
+    with watched.send("POST", "/commands", {"argv": argv}).getresponse() as answer:
+        assert_answers(watched)  # while this reader stalls
+        result = json.load(answer)["result"]
+    assert result["stdout"] == result["stderr"] == "\0" * 2 * MIB
+
+
+@pytest.mark.parametrize("flaw", [b"", b"\xff", b"\x80" * 100_000], ids=len)
+def test_a_long_result_is_the_same_wherever_its_pieces_are_cut(watched, flaw):
+    # Eleven bytes, so that the cuts fall on each byte of each width of character.
+    text = 'é€😀"\n' * 60_000
+    data = text.encode() + flaw
+    watched.request("PUT", files("data"), data).expect(200)
+    for stream, other, redirect in [("stdout", "stderr", ""), ("stderr", "stdout", ">&2")]:
+        result = watched.run("sh", "-c", f"cat data {redirect}")
+        assert (result[stream], result[other]) == (text + "\ufffd" * len(flaw), "")
+        assert base64.b64decode(result.get(f"{stream}_base64", "")) == (data if flaw else b"")
+        assert f"{other}_base64" not in result

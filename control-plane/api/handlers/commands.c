@@ -16,17 +16,7 @@ static json_t *number_if_given(int64_t number)
     return number != ABSENT ? json_integer(number) : NULL;
 }
 
-static void add_output(json_t *view, const char *name, const char *exact_name, struct span bytes)
-{
-    json_t *text = json_lossy(bytes);
-
-    /* Each byte that was replaced made the text longer. */
-    if (json_string_length(text) != bytes.size)
-        json_object_set_new(view, exact_name, base64_encode(bytes));
-    json_object_set_new(view, name, text);
-}
-
-static json_t *view_result(json_t *outcome, const struct call_output *output)
+static json_t *view_result(json_t *outcome)
 {
     const struct member members[] = {
         {"exit_code", json_share(outcome, "exit_code")},
@@ -37,24 +27,24 @@ static json_t *view_result(json_t *outcome, const struct call_output *output)
         {"stdout_bytes", json_share(outcome, "stdout_bytes")},
         {"stderr_bytes", json_share(outcome, "stderr_bytes")},
     };
-    json_t *view = object_of(members, COUNT(members));
-
-    add_output(view, "stdout", "stdout_base64", buffer_span(&output->data));
-    add_output(view, "stderr", "stderr_base64", buffer_span(&output->errors));
-    return view;
+    return object_of(members, COUNT(members));
 }
 
 static result on_outcome(struct request *request, json_t *answer, const struct call_output *output)
 {
     bool is_running = json_is_true(json_object_get(answer, "running"));
+    (void)output;
 
     if (!is_running && !json_is_integer(json_object_get(answer, "exit_code")))
         return fail(ERR_PROTOCOL, "the cell's answer has no exit code");
     const struct member members[] = {
         {"command_id", json_string(request->command_id)},
-        {"result", is_running ? json_null() : view_result(answer, output)},
+        {"result", is_running ? json_null() : view_result(answer)},
     };
-    reply(request, is_running ? 202 : 200, object_of(members, COUNT(members)));
+    if (is_running)
+        reply(request, 202, object_of(members, COUNT(members)));
+    else
+        call_reply_transcript(request, object_of(members, COUNT(members)));
     return OK;
 }
 
