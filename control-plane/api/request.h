@@ -79,7 +79,7 @@ struct request {
     bool has_odd_path, has_begun, has_whole_body;
     bool is_answered, is_held, is_suspended, is_watched, is_gone;
     struct share *share;
-    bool is_counted_waiting;
+    bool is_counted_waiting, is_counted_claim;
     size_t counted_bytes;
     size_t received;
     struct buffer input;

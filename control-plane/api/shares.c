@@ -15,6 +15,7 @@ struct share {
     char tenant[NAME_SIZE];
     size_t users; /* the requests that point here */
     size_t waiting;
+    size_t claims; /* among those that wait */
     size_t bytes;
 };
 
@@ -47,10 +48,12 @@ result request_may_wait(struct request *request, enum wait_kind kind)
     size_t max = waiting_max(request->api);
 
     /* Claims get half, or they could keep out the very commands that would free a cell. */
-    if (share->waiting >= (kind == WAIT_FOR_CELL ? max / 2 : max))
+    if (share->waiting >= max || (kind == WAIT_FOR_CELL && share->claims >= max / 2))
         return fail(ERR_BUSY, "this tenant has too many requests waiting");
-    share->waiting++;
     request->is_counted_waiting = true;
+    request->is_counted_claim = kind == WAIT_FOR_CELL;
+    share->waiting++;
+    share->claims += request->is_counted_claim;
     connection_set_deadline(request->connection, false);
     return OK;
 }
@@ -77,6 +80,7 @@ void shares_give_back(struct request *request)
     if (share == NULL)
         return;
     share->waiting -= request->is_counted_waiting;
+    share->claims -= request->is_counted_claim;
     share->bytes -= request->counted_bytes;
     if (--share->users == 0) {
         index_remove(&request->api->shares, share);

@@ -28,7 +28,7 @@ struct claim {
      */
     void (*answered)(struct claim *claim, result outcome, const struct cell *cell);
 
-    /* The fleet's own. */
+    /* Written only by the fleet. */
     TAILQ_ENTRY(claim) entry;
     bool is_waiting;
     char digest[SHA256_HEX_SIZE];

@@ -7,9 +7,11 @@ import socket
 from urllib.parse import urlsplit
 
 import pytest
+from support.api import CLAIM, EMPTY, settle
 from support.basics import PATIENCE, wait_for
 from support.client import BINDING, receive
 from support.server import pool
+from support.workers import Worker
 
 # With 128 descriptors there are 64 connections, and each of two tenants may have 24 waiting.
 DESCRIPTORS = 128
@@ -86,6 +88,41 @@ def test_waiting_claims_leave_room_for_the_commands_that_would_free_a_cell(small
     wait_for(lambda: len(answered(claims)) == WAITING // 2, "half of the claims to be refused")
     assert tenant.pool()["waiting"] == WAITING // 2
     assert lease.run("echo", "served")["stdout"] == "served\n"
+
+
+def test_retries_that_join_a_wait_count_as_waits(small_server, held):
+    tenant = small_server.tenant
+    claim = Worker(small_server).new_claim()
+    held(tenant.send("POST", CLAIM, claim | {"wait_seconds": 600}))
+    settle(small_server)
+    retries = [held(tenant.send("POST", CLAIM, claim)) for _ in range(WAITING // 2)]
+    for connection in wait_for(lambda: answered(retries), "the last retry to be refused"):
+        receive(connection).expect(429, "too_many_requests")
+
+
+def test_a_claim_that_need_not_wait_passes_the_limit_on_waits(small_server, held):
+    tenant, worker, other = small_server.tenant, Worker(small_server), Worker(small_server)
+    waits = [other.new_claim(wait_seconds=600) for _ in range(WAITING // 2)]
+    for claim in waits:
+        held(tenant.send("POST", CLAIM, claim))
+    settle(small_server)
+
+    claim = worker.new_claim(wait_seconds=600)
+    tenant.post(CLAIM, claim).expect(429, "too_many_requests")
+    cell_id = worker.prepare()
+    answer = tenant.post(CLAIM, claim).expect(200)
+    assert answer["lease"]["cell_id"] == cell_id
+    assert tenant.post(CLAIM, claim).expect(200) == answer
+    assert tenant.post(CLAIM, waits[0] | {"give_up": True}).expect(200) == EMPTY
+
+
+def test_other_waits_do_not_use_up_the_half_that_claims_have(small_server, held):
+    tenant, worker = small_server.tenant, Worker(small_server)
+    lease = worker.lease()
+    for _ in range(WAITING // 2):
+        held(tenant.send("GET", f"{lease.path}?wait_seconds=600"))
+    settle(small_server)
+    assert tenant.post(CLAIM, worker.new_claim(wait_seconds=0.2)).expect(200) == EMPTY
 
 
 def test_unfinished_bodies_use_up_only_their_own_tenants_memory(serve, held):

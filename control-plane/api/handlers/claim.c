@@ -78,8 +78,7 @@ result handle_claim(struct request *request)
     job->claim.answered = on_answered;
     TEXT_COPY(job->claim.tenant, request->caller.tenant);
     TRY(read_claim(request, &job->claim));
-    if (job->claim.wait_ms > 0)
-        TRY(request_may_wait(request, WAIT_FOR_CELL));
+    /* Only the fleet knows whether it waits: a retry joins a wait whatever its own wait_seconds. */
     fleet_claim(request->context->fleet, &job->claim);
-    return OK;
+    return job->claim.is_waiting ? request_may_wait(request, WAIT_FOR_CELL) : OK;
 }
