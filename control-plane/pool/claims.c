@@ -208,6 +208,8 @@ void fleet_claim(struct fleet *fleet, struct claim *claim)
     result attempt = claim_attempt(fleet, claim, &outcome, &cell);
     if (!failed(attempt) && outcome == CLAIM_WAITS)
         attempt = waiting_join(fleet, claim);
+    if (!failed(attempt) && claim->gives_up)
+        waiting_serve_twins(fleet, claim);
     if (!claim->is_waiting)
         claim->answered(claim, attempt, !failed(attempt) && outcome == CLAIM_LEASED ? &cell : NULL);
 }

@@ -120,6 +120,7 @@ RESULT pools_decide(struct fleet *fleet);
 /* waiting.c */
 RESULT waiting_join(struct fleet *fleet, struct claim *claim);
 void waiting_serve(struct fleet *fleet);
+void waiting_serve_twins(struct fleet *fleet, const struct claim *claim);
 void waiting_refuse_all(struct fleet *fleet);
 int64_t waiting_count(const struct fleet *fleet, const struct pool_config *pool);
 

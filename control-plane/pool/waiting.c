@@ -85,6 +85,18 @@ void waiting_serve(struct fleet *fleet)
     }
 }
 
+/* The claim has closed its fence, so the requests that wait on that fence have their answer too. */
+void waiting_serve_twins(struct fleet *fleet, const struct claim *claim)
+{
+    struct claim *next = NULL;
+
+    for (struct claim *twin = TAILQ_FIRST(&fleet->waiting); twin != NULL; twin = next) {
+        next = TAILQ_NEXT(twin, entry);
+        if (share_a_fence(claim, twin))
+            try_to_answer(fleet, twin);
+    }
+}
+
 void waiting_refuse_all(struct fleet *fleet)
 {
     while (!TAILQ_EMPTY(&fleet->waiting)) {

@@ -77,6 +77,17 @@ def test_a_retry_joins_the_wait_and_shares_its_one_cell(api, worker):
     assert worker.prepare() == cell_of(later)
 
 
+def test_giving_up_ends_every_wait_on_that_fence_and_no_other(api, worker):
+    """Behind a proxy, the first request's connection may outlast its caller."""
+    request = worker.new_claim(wait_seconds=86400)
+    earlier, first, retry = wait(api, worker.new_claim()), wait(api, request), wait(api, request)
+    assert api.tenant.post(CLAIM, request | {"give_up": True}).expect(200) == EMPTY
+    settle(api)
+    assert is_answered(first) and is_answered(retry)
+    assert receive(first).expect(200) == receive(retry).expect(200) == EMPTY
+    assert worker.prepare() == cell_of(earlier)
+
+
 def test_a_retry_does_not_move_the_first_deadline(api, worker):
     request, began = worker.new_claim(wait_seconds=0.3), time.monotonic()
     first, retry = wait(api, request), wait(api, request | {"wait_seconds": 86400})
