@@ -53,6 +53,18 @@ def test_a_bad_registration_names_its_field(api, worker):
     worker.post(worker.path + "/heartbeat", {}).expect(200)
 
 
+def test_a_workers_record_is_small_since_each_of_its_requests_holds_it(api, worker):
+    names = [str(number) for number in range(257)]
+    Worker(api, capabilities=names[:256], labels=dict.fromkeys(names[:256], "x" * 50))
+    for capabilities in (names, ["x" * 16384]):
+        labels = {"labels": dict.fromkeys(capabilities, "")}
+        reply = api.tenant.post(REGISTER, worker.registration | {"capabilities": capabilities})
+        refused(reply, 400, "bad_request", "capabilities")
+        reply = api.tenant.post(REGISTER, worker.registration | labels)
+        refused(reply, 400, "bad_request", "labels")
+        refused(worker.post(worker.path + "/heartbeat", labels), 400, "bad_request", "labels")
+
+
 def test_registering_again_keeps_the_id_and_the_cells_and_replaces_the_token(api, worker):
     cell_id = worker.prepare()
     again = Worker(api, **worker.registration)

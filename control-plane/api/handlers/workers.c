@@ -7,6 +7,8 @@
 
 #define WORKER_TOKEN_PREFIX "ampwt1_"
 #define CONCURRENT_JOBS_MAX UINT32_MAX
+#define LIST_ENTRIES_MAX 256
+#define LIST_SIZE_MAX (16 * KIB)
 
 static void read_name(struct fields *in, const char *field, char name[IDENTIFIER_SIZE])
 {
@@ -17,11 +19,26 @@ static void read_name(struct fields *in, const char *field, char name[IDENTIFIER
     text_copy(name, IDENTIFIER_SIZE, text);
 }
 
+/* Each of a worker's requests holds its record, and a heartbeat of two bytes gets all of it back.
+ */
+static void check_list_size(struct fields *in, const char *field, const json_t *list)
+{
+    SCOPED(buffer_drop) struct buffer text = {0};
+
+    if (list == NULL)
+        return;
+    json_write(&text, list);
+    if (text.size > LIST_SIZE_MAX ||
+        json_array_size(list) + json_object_size(list) > LIST_ENTRIES_MAX)
+        field_reject(in, field, "must be at most 256 entries and 16 KiB of JSON");
+}
+
 /* What a heartbeat may change. An absent field keeps its value. */
 static void read_settings(struct fields *in, struct worker *worker)
 {
     json_t *labels = field_text_map(in, "labels");
 
+    check_list_size(in, "labels", labels);
     worker->max_concurrent_jobs = field_integer(in, "max_concurrent_jobs", 1, CONCURRENT_JOBS_MAX,
                                                 worker->max_concurrent_jobs);
     if (labels != NULL) {
@@ -40,6 +57,7 @@ result handle_register(struct request *request)
     read_name(&in, "name", worker.name);
     read_name(&in, "provider", worker.provider);
     worker.capabilities = json_incref(field_texts(&in, "capabilities", REQUIRED));
+    check_list_size(&in, "capabilities", worker.capabilities);
     read_settings(&in, &worker);
     TRY(request_check(request));
 
