@@ -18,6 +18,7 @@ struct transport {
     struct event *writable;
     const struct transport_events *events;
     void *owner;
+    bool is_receiving;
 };
 
 /* Sorts the outcome of a read or write that moved no bytes into "later" and "never". */
@@ -70,7 +71,9 @@ static void on_socket(evutil_socket_t fd, short what, void *context)
     (void)what;
 
     ERR_clear_error(); /* libcurl shares OpenSSL's queue of errors */
+    transport->is_receiving = true;
     result outcome = receive(transport);
+    transport->is_receiving = false;
     if (!failed(outcome))
         outcome = send_output(transport);
     if (failed(outcome))
@@ -83,10 +86,16 @@ static result on_notice(void *context, json_t *notice)
     return transport->events->notice(transport->owner, notice);
 }
 
+/*
+ * What receiving causes is sent right after it. An event made active would run, and so read again,
+ * before the loop next polls, and a busy cell could keep that up.
+ */
 static void on_output(void *context)
 {
     struct transport *transport = context;
-    event_active(transport->writable, EV_WRITE, 0);
+
+    if (!transport->is_receiving)
+        event_active(transport->writable, EV_WRITE, 0);
 }
 
 struct transport *transport_accept(struct event_base *base, SSL_CTX *tls, int fd,
