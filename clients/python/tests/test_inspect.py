@@ -134,6 +134,14 @@ def test_tools_that_inspect_injects_work_without_root(server):
     assert_all_correct(evaluate(shell_task([Sample("cat note", target="edited")], use_them())), 1)
 
 
+def test_a_sample_that_runs_out_of_time_releases_its_cell(server):
+    log = evaluate(shell_task([Sample("sleep 777", target="")]), time_limit=2)
+    [sample] = log.samples
+    status = sample.store["ampoule"]["status"]
+    assert (sample.limit.type, status["reason"]) == ("time", "released")
+    assert status["provider_absent"]
+
+
 @pytest.mark.parametrize("name", ["Dockerfile", "compose.yaml"])
 @pytest.mark.parametrize("is_named", [True, False])
 def test_a_docker_configuration_is_refused(name, is_named):

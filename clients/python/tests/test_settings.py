@@ -93,7 +93,7 @@ def test_no_repr_log_or_traceback_shows_a_credential(server, caplog):
     shown = []
 
     def fails(call, *arguments):
-        with pytest.raises(ampoule.AmpouleError) as caught:
+        with pytest.raises((ampoule.AmpouleError, TypeError)) as caught:
             call(*arguments)
         report = traceback.TracebackException.from_exception(caught.value, capture_locals=True)
         shown.extend(report.format())
@@ -102,6 +102,7 @@ def test_no_repr_log_or_traceback_shows_a_credential(server, caplog):
         with client.cell() as cell, cell.start(["true"]) as command:
             shown.extend(repr(vars(each._inner)) + repr(each) for each in (client, cell, command))
             fails(cell.read_file, "absent")
+            fails(cell.activate, object())
             server.kill()
             fails(cell.run, ["true"])
 

@@ -40,15 +40,15 @@ class Call:
     """Whether silence of any length is normal."""
 
     def request(self, settings: Settings, silence: float = SILENCE_SECONDS) -> httpx.Request:
+        # First, so that a body that is not JSON fails with no credential among the locals.
+        content = self.content if self.body is None else _encode(self.body)
         headers = {"Authorization": f"Bearer {settings.token.expose()}"}
-        content = self.content
         if self.attestation:
             headers["Lease-Attestation"] = self.attestation.expose()
         if self.length is not None:
             headers["Content-Length"] = str(self.length)
         if self.body is not None:
             headers["Content-Type"] = "application/json"
-            content = _encode(self.body)
         timeout = httpx.Timeout(None if self.may_idle else silence, connect=CONNECT_SECONDS)
         return httpx.Request(
             self.method,

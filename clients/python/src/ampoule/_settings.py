@@ -23,7 +23,8 @@ AMPOULE_URL is not set. To start a control plane on this machine and use it:
 
     ampoule init ampoule-server
     ampoule serve --config ampoule-server/ampoule.yaml &
-    export AMPOULE_URL=http://127.0.0.1:3217 AMPOULE_TOKEN_FILE=$PWD/ampoule-server/default.token
+    export AMPOULE_URL=http://127.0.0.1:3217
+    export AMPOULE_TOKEN_FILE=$PWD/ampoule-server/default.token
 """
 
 
