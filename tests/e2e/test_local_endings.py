@@ -2,6 +2,7 @@
 
 import os
 import random
+import shutil
 import signal
 import time
 from contextlib import closing
@@ -66,6 +67,24 @@ def test_a_cell_that_died_while_the_server_was_down_is_proven_gone(local):
     server.start()
 
     assert server.assert_proven_gone(lease)["reason"] == "sidecar_lost"
+
+
+def test_a_cell_whose_records_were_lost_is_not_proven_gone_while_it_runs(local):
+    server = local(pool(target=1), stop_timeout_seconds=1)
+    lease = server.tenant.claim()
+    sh(lease, DAEMON)
+    sidecar = cell_process(lease.cell_id, "ampoule-sidecar")
+    server.kill()
+    shutil.rmtree(server.state_dir / "local" / lease.cell_id)
+    try:
+        server.start()
+        status = lease.ending()
+    finally:
+        sidecar.kill(signal.SIGTERM)
+
+    assert (status["phase"], status["provider_absent"]) == ("quarantined", False)
+    wait_for(lambda: lease.status()["provider_absent"], "the late proof")
+    assert cell_processes(lease.cell_id) == []
 
 
 def test_a_sidecar_kills_its_cell_with_the_server_down(local):

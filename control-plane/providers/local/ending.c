@@ -193,6 +193,9 @@ static RESULT take_steps(struct local_cell *cell)
         report_fault(cell);
     if (!cell->is_unwanted)
         return OK;
+    /* No note may also mean a lost one. bubblewrap works in the cell's folder until PID 1 exits. */
+    if (cell->processes[ROLE_BWRAP].pid == 0)
+        TRY(process_check_none_works_in(cell->id));
     /* The folder goes last, since it is how everything else is found. */
     TRY(cgroup_remove(cell->blueprint.folder));
     return tree_remove(cell->blueprint.folder);

@@ -1,5 +1,7 @@
 #include "control-plane/providers/local/process.h"
 
+#include <glob.h>
+#include <limits.h>
 #include <poll.h>
 #include <signal.h>
 #include <stdio.h>
@@ -136,6 +138,20 @@ bool process_is_dying(const struct process *process)
         ((pending & (1U << (SIGKILL - 1))) || (flags & FLAG_EXITING)))
         return true;
     return process->pid != 0 && !process_is_running(process);
+}
+
+result process_check_none_works_in(const char *name)
+{
+    SCOPED(globfree) glob_t links = {0};
+
+    if (glob("/proc/[0-9]*/cwd", GLOB_NOSORT, NULL, &links) != 0)
+        return fail(ERR_SYSTEM, "cannot list the processes");
+    for (size_t i = 0; i < links.gl_pathc; i++) {
+        char folder[PATH_MAX + 1] = "";
+        if (readlink(links.gl_pathv[i], folder, PATH_MAX) > 0 && strstr(folder, name))
+            return fail(ERR_BUSY, "the cell's records are lost, and a process of it still runs");
+    }
+    return OK;
 }
 
 void process_kill(struct process *process)

@@ -34,6 +34,9 @@ bool process_is_running(const struct process *process);
 /* Whether it was started and has exited, is exiting, or has been sent SIGKILL. */
 bool process_is_dying(const struct process *process);
 
+/* ERR_BUSY if the path of any process's working folder holds the name. It needs no note. */
+RESULT process_check_none_works_in(const char *name);
+
 void process_kill(struct process *process);
 
 /* Kills the process group that it leads. */
