@@ -245,7 +245,8 @@ result client_explain(const json_t *error, struct problem *problem)
         return complain(problem, ERR_DENIED, "the token in AMPOULE_TOKEN_FILE is refused: %s",
                         message);
     bool is_passing = text_equal(code, "unavailable") || text_equal(code, "cell_unreachable") ||
-                      text_equal(code, "boundary_unverified");
+                      text_equal(code, "boundary_unverified") ||
+                      text_equal(code, "too_many_requests");
     return complain(problem, is_passing ? ERR_UNAVAILABLE : ERR_CONFLICT, "%s (%s%s%s)", message,
                     code, reason != NULL ? ": " : "", reason != NULL ? reason : "");
 }

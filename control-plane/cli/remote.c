@@ -73,7 +73,13 @@ static RESULT wait_for_answer(struct client *client, const char *pool, struct ca
 
     for (;;) {
         result outcome = client_attempt(client, call, problem);
-        if (call->timed_out) {
+        /* A queue that is full is no outage: this turn is spent outside it. */
+        bool is_queue_full = call_refused_as(call, "too_many_requests");
+        if (is_queue_full) {
+            call_drop(call);
+            latch_wait(client->cancel, CLAIM_TURN);
+        }
+        if (call->timed_out || is_queue_full) {
             retry = (struct retry){0};
             TRY(pools_check_hope(client, pool, &watch, problem));
         } else if (!client_should_retry(client, &retry, outcome)) {

@@ -13,6 +13,9 @@ from support.client import BINDING, Lease
 from support.meddler import meddler
 from support.server import pool
 
+UNAVAILABLE = 503, {"ok": False, "code": "unavailable", "message": ""}
+TOO_MANY = 429, {"ok": False, "code": "too_many_requests", "message": ""}
+
 
 def test_each_listed_command_has_help(cli):
     assert cli("--version").stdout.startswith(b"ampoule 0.")
@@ -158,7 +161,20 @@ def test_a_lease_is_kept_alive_past_its_keepalive_period(served_cli):
     assert (done.returncode, done.stderr) == (0, b"")
 
 
-@pytest.mark.parametrize("loss", [None, (503, {"ok": False, "code": "unavailable", "message": ""})])
+def test_a_claim_past_the_tenants_share_waits_longer_than_an_outage_may_last(served_cli):
+    refusals = [TOO_MANY, TOO_MANY]
+
+    def refuse_claims(method, path, reply):
+        return refusals.pop() if path.endswith("/claim") and refusals else reply
+
+    with meddler(served_cli.server, refuse_claims) as env:
+        tasks = [shell("first", "true"), shell("second", "true")]
+        results = served_cli.batch(tasks, "--jobs=1", env=env | {"AMPOULE_RETRY_SECONDS": "0"})
+    assert refusals == []
+    assert [result["exit_code"] for result in results.values()] == [0, 0]
+
+
+@pytest.mark.parametrize("loss", [None, UNAVAILABLE, TOO_MANY], ids=["cut", "503", "429"])
 def test_losing_each_first_answer_claims_and_runs_nothing_twice(served_cli, loss):
     seen, leases = set(), set()
 
