@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <poll.h>
 #include <stdlib.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "control-plane/cli/interrupt.h"
@@ -24,6 +25,14 @@ static bool is_readable(int fd)
     return poll(&(struct pollfd){.fd = fd, .events = POLLIN}, 1, 0) > 0;
 }
 
+/* nohup leaves a descriptor that cannot be read, and a terminal that has gone gives EIO. */
+static bool means_no_more(int fd, int error)
+{
+    struct stat status;
+
+    return error == EBADF || (error == EIO && fstat(fd, &status) == 0 && S_ISCHR(status.st_mode));
+}
+
 /* Reads what is there now, so that typing goes at once and bulk goes in large pieces. */
 static RESULT gather(int fd, uint8_t *chunk, size_t *size, bool *is_last)
 {
@@ -31,8 +40,7 @@ static RESULT gather(int fd, uint8_t *chunk, size_t *size, bool *is_last)
         ssize_t got = read(fd, chunk + *size, INPUT_CHUNK_MAX - *size);
         if (got < 0 && (errno == EAGAIN || errno == EINTR))
             break;
-        /* nohup leaves a descriptor that cannot be read, and a terminal that has gone gives EIO. */
-        if (got < 0 && errno != EBADF && errno != EIO)
+        if (got < 0 && !means_no_more(fd, errno))
             return fail_system("cannot read");
         *is_last = got <= 0;
         *size += got > 0 ? (size_t)got : 0;

@@ -110,6 +110,13 @@ def test_output_that_cannot_be_written_is_a_failure(cli):
     assert b"stdout: cannot write: No space left" in done.stderr
 
 
+def test_input_that_cannot_be_read_is_not_taken_for_its_end(cli):
+    with open("/proc/self/mem", "rb") as failing:  # its first page gives EIO, as a bad disk does
+        done = cli("run", "wc", "-c", stdin=failing, input=None)
+    assert (done.returncode, done.stdout) == (125, b"")
+    assert b"stdin: cannot read" in done.stderr
+
+
 def test_it_works_with_its_standard_descriptors_closed(cli):
     closing = ("sh", "-c", 'exec "$@" <&- >&- 2>&-', "sh")
     assert cli("run", "sh", "-c", "cat; echo out; exit 7", wrapper=closing).returncode == 7
