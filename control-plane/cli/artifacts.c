@@ -67,6 +67,17 @@ static RESULT give_up_on(struct harvest *harvest, const char *remote, const char
     return OK;
 }
 
+/* The cell chooses which names are files and which folders, so a clash is not our failure. */
+static RESULT settle_here(struct harvest *harvest, const char *remote, result outcome,
+                          const struct problem *problem)
+{
+    bool is_clash = outcome.os_error == ENOTDIR || outcome.os_error == EISDIR;
+
+    if (is_clash || outcome.code == ERR_TOO_LARGE)
+        return give_up_on(harvest, remote, problem->text);
+    return outcome;
+}
+
 /* A refusal that is about the path, and not about the cell, costs only that path. */
 static RESULT settle(struct harvest *harvest, const char *remote, const struct call *call,
                      result outcome, const struct problem *problem)
@@ -80,7 +91,7 @@ static RESULT settle(struct harvest *harvest, const char *remote, const struct c
         if (call_refused_as(call, codes[i]))
             return give_up_on(harvest, remote, problem->text);
     }
-    return outcome.code == ERR_TOO_LARGE ? give_up_on(harvest, remote, problem->text) : outcome;
+    return settle_here(harvest, remote, outcome, problem);
 }
 
 static RESULT receive(void *owner, struct span bytes, struct problem *problem)
@@ -198,7 +209,10 @@ static RESULT take_tree(struct harvest *harvest, const struct place *place, stru
         return take_file(harvest, place, 0, problem);
     if (failed(listed))
         return settle(harvest, place->remote, &call, listed, problem);
-    TRY(complain_about(problem, place->remote, enter_folder(place->folder, place->name, &folder)));
+    result entered =
+        complain_about(problem, place->remote, enter_folder(place->folder, place->name, &folder));
+    if (failed(entered))
+        return settle_here(harvest, place->remote, entered, problem);
 
     const json_t *entry = NULL;
     size_t position = 0;
@@ -223,7 +237,9 @@ static RESULT take_artifact(struct harvest *harvest, const char *remote, const c
     REQUIRE(artifact_path_is_good(remote));
     for (char *name = strtok_r(names, "/", &rest); name != NULL;
          name = strtok_r(NULL, "/", &rest)) {
-        TRY(complain_about(problem, remote, enter_folder(folder, last, &folder)));
+        result entered = complain_about(problem, remote, enter_folder(folder, last, &folder));
+        if (failed(entered))
+            return settle_here(harvest, remote, entered, problem);
         last = name;
     }
     return take_tree(harvest, &(struct place){remote, folder, last, 0}, problem);

@@ -90,6 +90,14 @@ def test_only_plain_files_come_out_and_no_symlink_here_is_followed(cli):
     assert files_under(cli.cwd / "outside") == {"kept": b"kept"}
 
 
+@pytest.mark.parametrize("paths", [["out", "out/log"], ["out/log", "out"]])
+def test_a_file_where_a_folder_was_expected_costs_the_artifact_and_not_the_result(cli, paths):
+    result = cli.batch([shell("a", "echo file | tee out", artifacts=paths)])["a"]
+    assert (result["exit_code"], result["stdout"]) == (0, "file\n")
+    assert not result["artifacts"]["complete"]
+    assert "out/log" in [skipped["path"] for skipped in result["artifacts"]["skipped"]]
+
+
 def test_names_that_no_file_can_have_write_nothing(served_cli):
     names = ["../escaped", "..", ".", "", f"{served_cli.cwd}/escaped", "a\0b", "x" * 300, 7, "fine"]
 
