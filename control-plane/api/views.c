@@ -31,10 +31,8 @@ json_t *view_binding(const struct binding *binding)
 /* Signed with the cell's own key while that is listed, so that a replay is the same answer. */
 static json_t *release_of(struct fleet *fleet, const struct cell *cell)
 {
-    const struct keyring *keyring = fleet_keyring(fleet);
-    const struct signing_key *key = keyring_find(keyring, cell->key_id);
-
-    return view_release(key != NULL ? key : keyring_current(keyring), &cell->identity.release);
+    const struct signing_key *key = keyring_find_or_current(fleet_keyring(fleet), cell->key_id);
+    return view_release(key, &cell->identity.release);
 }
 
 json_t *view_lease(struct fleet *fleet, const struct cell *cell)

@@ -108,8 +108,8 @@ static RESULT lease_a_cell(struct fleet *fleet, const struct claim *claim, struc
     TEXT_COPY(cell->claim_digest, claim->digest);
 
     /* A pool's sidecar already holds its key. A worker's cell takes that of the claim's release. */
-    if (pool == NULL && keyring_find(&fleet->keyring, claim->key_id) != NULL)
-        TEXT_COPY(cell->key_id, claim->key_id);
+    if (pool == NULL)
+        TEXT_COPY(cell->key_id, keyring_find_or_current(&fleet->keyring, claim->key_id)->id);
     SCOPED(secret_drop) struct secret *attestation = keyring_attest(&fleet->keyring, cell);
     struct digest digest = digest_of_secret(attestation);
     TEXT_COPY(cell->attestation_digest, digest.hex);

@@ -19,12 +19,18 @@ static struct provider *provider_of(const struct fleet *fleet, const struct cell
     return NULL;
 }
 
+/* A worker's cell gets its key with its lease. Until then a far expiry must not pin one. */
+static bool uses_its_key(const struct cell *cell)
+{
+    return cell_is_of_pool(cell) ? cell_is_live(cell) : cell->phase == PHASE_LEASED;
+}
+
 static RESULT check_cell(void *context, const void *record)
 {
     const struct review *review = context;
     const struct cell *cell = record;
 
-    if (cell_is_live(cell) && keyring_find(review->keyring, cell->key_id) == NULL)
+    if (uses_its_key(cell) && keyring_find(review->keyring, cell->key_id) == NULL)
         return complain(review->problem, ERR_CONFLICT,
                         "cell %s is still %s under a signing key that is no longer listed; keep "
                         "that key in previous_signing_key_files until its cells have ended",

@@ -44,6 +44,12 @@ const struct signing_key *keyring_find(const struct keyring *keyring, const char
     return NULL;
 }
 
+const struct signing_key *keyring_find_or_current(const struct keyring *keyring, const char *id)
+{
+    const struct signing_key *key = keyring_find(keyring, id);
+    return key != NULL ? key : keyring_current(keyring);
+}
+
 static struct secret *signature_of(const struct signing_key *key, const struct release *release)
 {
     const char *const fields[] = {

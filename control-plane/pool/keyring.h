@@ -21,8 +21,9 @@ void keyring_drop(struct keyring *keyring);
 
 const struct signing_key *keyring_current(const struct keyring *keyring);
 
-/* NULL if it is not listed. The key of a live cell always is. */
+/* NULL if it is not listed. The key of a live lease, or of a pool's live cell, always is. */
 const struct signing_key *keyring_find(const struct keyring *keyring, const char *id);
+const struct signing_key *keyring_find_or_current(const struct keyring *keyring, const char *id);
 
 /* The listed key that made the signature, or NULL. */
 const struct signing_key *keyring_verify(const struct keyring *keyring,

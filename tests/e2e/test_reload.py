@@ -7,7 +7,7 @@ from support.basics import PATIENCE, wait_for
 from support.client import BINDING, Client, Lease, receive
 from support.records import cell, cell_ids, peaks, ready_ids, wait_for_cell
 from support.server import pool
-from support.workers import Worker, new_id
+from support.workers import Worker, new_id, sign_release
 
 CLAIM = "/v1/sterile-cells/claim"
 
@@ -178,6 +178,20 @@ def test_a_key_cannot_be_dropped_until_its_last_cell_has_ended(serve):
     )
     assert lease.ending()["phase"] == "destroyed"
     lease.release().expect(202)
+
+
+def test_a_workers_unleased_cell_pins_no_key_and_is_leased_under_the_new_one(serve):
+    server = serve()
+    worker = Worker(server)
+    cell_id = worker.prepare(expires_at="9999-01-01T00:00:00Z")
+    rotate_key(server)
+    accept(server, previous_signing_key_files=[])
+
+    new_key = (server.dir / server.config["signing_key_file"]).read_text().strip()
+    worker.release = sign_release(new_key, worker.release["release_set_id"])
+    lease = worker.lease()
+    assert (lease.cell_id, lease.lease["release"]) == (cell_id, worker.release)
+    lease.validate().expect(200)
 
 
 def test_a_rotated_token_takes_over_the_old_ones_leases(serve):

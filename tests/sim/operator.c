@@ -145,7 +145,8 @@ static bool lacks_a_key_in_use(const struct config *config)
 
     for (size_t i = 0; i < model_count(); i++) {
         const struct cell *record = &model_cell(i)->record;
-        if (record_is_live(record) && keyring_find(&keyring, record->key_id) == NULL)
+        bool has_key = record->pool[0] != '\0' || record->lease.id[0] != '\0';
+        if (record_is_live(record) && has_key && keyring_find(&keyring, record->key_id) == NULL)
             return true;
     }
     return false;
