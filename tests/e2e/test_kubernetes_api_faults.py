@@ -229,6 +229,35 @@ def test_a_pod_that_a_list_lacks_is_noticed(rig):
     rig.server.operator.post(write_off, {"reason": "it was never real"}).expect(200)
 
 
+def test_the_refusal_of_a_pod_that_has_run_proves_nothing(rig):
+    def delete_slowly(request):
+        pod["metadata"]["deletionTimestamp"] = "2030-01-01T00:00:01Z"
+        return rig.api.store(pod)
+
+    rig.server.config["stop_timeout_seconds"] = 1
+    rig.api.faults["delete"] = [delete_slowly]
+    rig.start()
+    lease, pod, _ = rig.lease()
+
+    # What a restarted kubelet writes over a running pod's status.
+    pod["status"] = {"phase": "Failed", "reason": "NodeAffinity", "message": "Pod was rejected: no"}
+    rig.api.store(pod)
+    status = lease.ending()
+    assert (status["reason"], status["cleanup_pending"]) == ("pod_refused", True)
+
+    wait_for(lambda: rig.api.seen("delete"), "the delete")
+    rig.server.kill()
+    rig.start()
+    reads = len(rig.api.seen("get"))
+    wait_for(lambda: len(rig.api.seen("get")) > reads + 1, "the pod to be read again")
+    assert lease.status()["cleanup_pending"]
+
+    with rig.api.changed:
+        rig.api.delete(rig.api.seen("delete")[0])
+    wait_for(lambda: lease.status()["provider_absent"], "the kubelet's last word")
+    assert "2 containers terminated" in lease.status()["evidence"]
+
+
 def test_a_watch_goes_on_from_its_bookmark(rig):
     def bookmark(request):
         mark = {"type": "BOOKMARK", "object": {"metadata": {"resourceVersion": "777"}}}

@@ -34,7 +34,7 @@ static json_t *pod_of(const char *metadata, const char *status)
 
 static bool is_proof(const json_t *pod)
 {
-    SCOPED(text_drop) char *evidence = status_proof_of_deletion(pod);
+    SCOPED(text_drop) char *evidence = status_proof_of_deletion(pod, false);
     return evidence != NULL;
 }
 

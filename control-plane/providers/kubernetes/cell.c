@@ -132,7 +132,8 @@ void kube_cell_saw_pod(struct kube_cell *cell, json_t *pod)
     }
 
     kube_cell_report(cell, status_cause_of_death(pod, cell->deletion_is_ours));
-    cell->evidence = status_proof_of_deletion(pod);
+    cell->may_have_started |= object_at(pod, "status.containerStatuses") != NULL;
+    cell->evidence = status_proof_of_deletion(pod, cell->may_have_started);
     if (cell->evidence != NULL)
         kube_cell_wake(cell);
 }

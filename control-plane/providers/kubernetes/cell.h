@@ -67,6 +67,7 @@ struct kube_cell {
     char created_at[40];   /* the pod's creationTimestamp */
     char *gated_version;   /* the resourceVersion of a good copy that had the gate, or NULL */
     bool may_run;          /* the gate has been lifted, or that has been asked for */
+    bool may_have_started; /* a kubelet took it on, or may have while we were not looking */
     bool needs_inspection; /* the feeds alone cannot vouch for it */
     bool is_inspecting;
     struct question inspection;

@@ -117,6 +117,7 @@ static void on_review(void *owner, const struct api_reply *reply)
     bool is_its_sidecar = json_is_true(json_object_get(status, "authenticated")) &&
                           array_has_text(json_object_get(status, "audiences"), audience) &&
                           json_array_size(uids) == 1 && array_has_text(uids, inquiry->cell->uid);
+    inquiry->cell->may_have_started |= is_its_sidecar;
     answer(inquiry, is_its_sidecar ? VERDICT_YES : VERDICT_NO);
 }
 

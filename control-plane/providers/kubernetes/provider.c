@@ -82,6 +82,7 @@ static struct kube_cell *inherit(struct provider *provider, const char *cell_id,
     TEXT_COPY(cell->uid, uid);
     cell->may_exist = true;
     cell->may_run = true;
+    cell->may_have_started = cell->uid[0] != '\0';
     cell->look_first = true;
     return cell;
 }

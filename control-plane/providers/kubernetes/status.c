@@ -186,7 +186,10 @@ static bool kubelet_failed_it(const json_t *pod)
     return false;
 }
 
-/* A kubelet that refuses a pod before it has reported on any container has made no sandbox. */
+/*
+ * A kubelet that refuses a new pod has made no sandbox. But one that restarts judges its running
+ * pods again, and a refusal then wipes their statuses before it kills them, so they look the same.
+ */
 static bool kubelet_refused_it(const json_t *pod)
 {
     return text_equal(object_text(pod, "status.phase"), "Failed") &&
@@ -195,7 +198,7 @@ static bool kubelet_refused_it(const json_t *pod)
            array_find(object_at(pod, "status.conditions"), "type", "Initialized") == NULL;
 }
 
-char *status_proof_of_deletion(const json_t *pod)
+char *status_proof_of_deletion(const json_t *pod, bool may_have_started)
 {
     const char *uid = object_text(pod, "metadata.uid");
     const char *node = object_text(pod, "spec.nodeName");
@@ -205,7 +208,7 @@ char *status_proof_of_deletion(const json_t *pod)
     /* The server binds no pod that is being deleted. */
     if (node == NULL)
         return text_format("pod %s was deleted before it had a node", uid);
-    if (kubelet_refused_it(pod))
+    if (!may_have_started && kubelet_refused_it(pod))
         return text_format("pod %s was refused by node %s, and never started", uid, node);
 
     if (census.others > 0 || condition(pod, "PodReadyToStartContainers", "False") == NULL)

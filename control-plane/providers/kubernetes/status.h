@@ -13,4 +13,4 @@ struct finding status_cause_of_death(const json_t *pod, bool deletion_is_ours);
 struct finding status_unschedulable(const json_t *pod);
 
 /* The evidence that no process of the pod runs or ever can, or NULL. The caller frees it. */
-char *status_proof_of_deletion(const json_t *pod);
+char *status_proof_of_deletion(const json_t *pod, bool may_have_started);

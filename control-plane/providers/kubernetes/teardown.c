@@ -97,6 +97,7 @@ static void forget_pod(struct kube_cell *cell)
 {
     cell->uid[0] = '\0';
     cell->is_lost = false;
+    cell->may_have_started = false;
     text_drop(&cell->evidence);
 }
 
