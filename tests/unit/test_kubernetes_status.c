@@ -80,6 +80,23 @@ static void a_container_with_no_status_withholds_the_proof(void **state)
     assert_false(is_proof(pod));
 }
 
+static void a_debugger_that_never_started_does_not_hold_a_finished_pod(void **state)
+{
+    SCOPED(json_drop)
+    json_t *pod =
+        pod_of(DELETING PHASE_BY_KUBELET, STATES(EXITED(0), EXITED(0)) FAILED(SANDBOX("False")));
+    json_t *status = json_object_get(pod, "status");
+    (void)state;
+    json_object_set_new(json_object_get(pod, "spec"), "ephemeralContainers",
+                        json_of("[{'name': 'debugger'}]"));
+    json_object_set_new(status, "ephemeralContainerStatuses",
+                        json_of("[{'name': 'debugger', 'state': " WAITING "}]"));
+    json_object_set_new(status, "phase", json_string("Running"));
+    assert_false(is_proof(pod));
+    json_object_set_new(status, "phase", json_string("Succeeded"));
+    assert_true(is_proof(pod));
+}
+
 static void a_pod_with_no_node_is_gone_once_it_is_deleted(void **state)
 {
     SCOPED(json_drop) json_t *alive = pod_of(ALIVE, "");
@@ -137,6 +154,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(only_the_kubelets_last_word_is_proof),
         cmocka_unit_test(a_container_with_no_status_withholds_the_proof),
+        cmocka_unit_test(a_debugger_that_never_started_does_not_hold_a_finished_pod),
         cmocka_unit_test(a_pod_with_no_node_is_gone_once_it_is_deleted),
         cmocka_unit_test(a_death_is_blamed_on_its_cause),
         cmocka_unit_test(a_containers_last_words_cannot_forge_a_line),

@@ -170,10 +170,11 @@ static struct census count_containers(const json_t *pod)
  * The kubelet sets the phase only once it has stopped everything. The garbage collector sets it
  * too, on a lost node's pods, and knows nothing. It never writes container statuses.
  */
-static bool kubelet_failed_it(const json_t *pod)
+static bool kubelet_finished_it(const json_t *pod)
 {
     const json_t *disruption = condition(pod, "DisruptionTarget", "True");
-    if (!text_equal(object_text(pod, "status.phase"), "Failed") ||
+    const char *phase = object_text(pod, "status.phase");
+    if ((!text_equal(phase, "Failed") && !text_equal(phase, "Succeeded")) ||
         text_equal(json_get_text(disruption, "reason"), "DeletionByPodGC"))
         return false;
 
@@ -213,8 +214,8 @@ char *status_proof_of_deletion(const json_t *pod, bool may_have_started)
 
     if (census.others > 0 || condition(pod, "PodReadyToStartContainers", "False") == NULL)
         return NULL;
-    /* In a pod that ended before it was initialized, containers are left waiting for good. */
-    if (census.unstarted > 0 && !kubelet_failed_it(pod))
+    /* A container that had not started when the pod ended may be left waiting for good. */
+    if (census.unstarted > 0 && !kubelet_finished_it(pod))
         return NULL;
     return text_format("pod %s on node %s: %zu containers terminated, %zu never started, "
                        "PodReadyToStartContainers is False",
