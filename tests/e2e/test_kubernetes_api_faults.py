@@ -258,6 +258,16 @@ def test_the_refusal_of_a_pod_that_has_run_proves_nothing(rig):
     assert "2 containers terminated" in lease.status()["evidence"]
 
 
+def test_a_pod_that_once_seemed_gone_is_still_deleted(rig):
+    rig.start()
+    lease, pod, _ = rig.lease()
+    name = pod["metadata"]["name"]
+    rig.api.faults["get"] = [lambda _: (404, {"reason": "NotFound", "details": {"name": name}})]
+    lease.release().expect(202)
+    wait_for(lambda: name not in rig.api.pods, "the pod to go")
+    assert lease.status()["provider_absent"]
+
+
 def test_a_watch_goes_on_from_its_bookmark(rig):
     def bookmark(request):
         mark = {"type": "BOOKMARK", "object": {"metadata": {"resourceVersion": "777"}}}

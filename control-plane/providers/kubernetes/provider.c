@@ -138,6 +138,8 @@ static void stop(struct provider *provider, const struct stop_order *order, json
         return;
     cell->order = *order;
     cell->owes_answer = true;
+    /* One wrong answer must not leave a pod running, so each order looks for it again. */
+    cell->is_lost = false;
     aim(cell, GOAL_STOP);
 }
 

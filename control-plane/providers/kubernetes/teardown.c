@@ -50,6 +50,8 @@ static void delete_pod(struct kube_cell *cell)
 
 static void proceed_with(struct kube_cell *cell, json_t *pod)
 {
+    /* A direct read overrules what the feed said of an earlier pod with this name. */
+    cell->is_lost = false;
     kube_cell_saw_pod(cell, pod);
     if (cell->evidence == NULL && !cell->is_lost && !status_is_deleting(pod))
         delete_pod(cell);
