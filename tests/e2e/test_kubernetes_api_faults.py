@@ -6,6 +6,7 @@ import signal
 import socket
 import ssl
 import threading
+import time
 
 import pytest
 from support.basics import PATIENCE, wait_for
@@ -16,6 +17,7 @@ from support.server import Server, pool
 from support.wire import Closed, Wire
 
 IMAGE = f"example.invalid/image@sha256:{'0' * 64}"
+WATCH_TIMEOUT = 8
 
 
 class Rig:
@@ -300,6 +302,38 @@ def test_with_a_silent_watch_each_command_needs_a_direct_read(rig):
     status = lease.ending()
     assert status["reason"] == "runtime_class_boundary_unverified"
     assert status["provider_absent"]
+    link.wait_closed()
+    assert not link.opened
+
+
+def test_a_slow_list_vouches_for_nothing(rig):
+    def list_slowly(request):
+        def late():
+            time.sleep(WATCH_TIMEOUT)
+            yield page
+
+        _, page = rig.api.list(request)
+        pod["spec"]["hostPID"] = True
+        rig.api.is_silent = True
+        rig.api.faults["watch"] = [note_watch]
+        return 200, late()
+
+    def note_watch(request):
+        watching.set()
+        return rig.api.watch(request)
+
+    watching = threading.Event()
+    rig.start()
+    lease, pod, link = rig.lease()
+    pending = lease.send("POST", "/activate", {})
+    link.accept().reply({})
+    receive(pending).expect(200)
+
+    with rig.api.changed:
+        rig.api.faults |= {"watch": [stream(GONE)], "list": [list_slowly]}
+    assert watching.wait(PATIENCE)
+    assert lease.request("POST", "/commands", {"argv": ["true"]}).status in (409, 503)
+    assert lease.ending()["reason"] == "trust_split_violated"
     link.wait_closed()
     assert not link.opened
 

@@ -29,6 +29,7 @@ struct feed {
     struct alarm *relist;
     char *version;       /* the resourceVersion that the next watch goes on from */
     int64_t watch_began; /* boot clock */
+    int64_t known_at;    /* boot clock: every change before it has been seen, if in_step */
     bool in_step;        /* a list is complete, and no watch has broken since */
     unsigned failures;
 };
@@ -89,6 +90,7 @@ static void on_watch_end(void *owner, const struct api_reply *reply)
         if (feed->failures > 0)
             LOG(LOG_INFO, "kubernetes_watch_restored", log_text("path", feed->path));
         feed->failures = 0;
+        feed->known_at = clock_boot();
         watch(feed);
     }
 }
@@ -153,6 +155,8 @@ static void on_relist(void *owner)
     struct feed *feed = owner;
     api_cancel(&feed->request);
     feed->in_step = false;
+    /* Every page shows the cluster as it was at the first, however long they take. */
+    feed->known_at = clock_boot();
     feed->events->listing(feed->owner);
     list_page(feed, "");
 }
@@ -187,5 +191,5 @@ void feed_relist(struct feed *feed)
 bool feed_is_healthy(const struct feed *feed)
 {
     /* The clock is asked too, since after a suspension a question can come before the timeout. */
-    return feed != NULL && feed->in_step && clock_boot() - feed->watch_began < WATCH_TIMEOUT;
+    return feed != NULL && feed->in_step && clock_boot() - feed->known_at < WATCH_TIMEOUT;
 }
