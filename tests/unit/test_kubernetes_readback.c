@@ -88,6 +88,7 @@ static void what_honest_clusters_add_is_tolerated(void **state)
         {SIDECAR ".resources.limits", "{'ephemeral-storage': '1Gi'}", NULL},
         {"spec.volumes.5.emptyDir", "{'sizeLimit': '2048Mi'}", NULL},
         {"metadata.annotations", "{'k8s.v1.cni.cncf.io/network-status': '[]'}", NULL},
+        {"metadata.annotations", "{'dev.gvisor.spec.mount.socket.type': 'tmpfs'}", NULL},
         {"metadata.finalizers", "'someone.example/else'", NULL},
         {"", "{'status': {'containerStatuses': [{'restartCount': 0}]}}", NULL},
     };
@@ -131,6 +132,10 @@ static void any_addition_to_the_trust_split_is_named(void **state)
         {WORKLOAD ".resources.limits", "{'example.com/gpu': '1'}", "limits.example.com/gpu"},
         {WORKLOAD ".resources.limits", "{'memory': '3Gi'}", "limits.memory was changed"},
         {"metadata.annotations", "{'dev.gvisor.flag.network': 'host'}", "dev.gvisor.flag.network"},
+        {"metadata.annotations", "{'dev.gvisor.spec.rootfs.source': '/'}", "rootfs.source"},
+        {"metadata.annotations", "{'dev.gvisor.spec.mount.tmp.source': '/'}", "tmp.source"},
+        {"metadata.annotations", "{'mounts.nri.io/container.workload': ''}", "mounts.nri.io"},
+        {"metadata.annotations", "{'v1.multus-cni.io/default-network': 'a'}", "default-network"},
         {"metadata.labels", "{'ampoule.dev/other': 'x'}", "ampoule.dev/other was added"},
         {"", "{'status': {'containerStatuses': [{'restartCount': 1}]}}", "restartCount"},
         {"", "{'status': {'initContainerStatuses': [{'restartCount': 1}]}}", "restartCount"},

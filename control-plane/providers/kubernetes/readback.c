@@ -64,11 +64,16 @@ static const char *const guarded_keys[] = {
     (POD_KEY_PREFIX "*"),
     "container.apparmor.security.beta.kubernetes.io/*",
     "*seccomp.security.alpha.kubernetes.io/*",
+    /* Not all of dev.gvisor: GKE Sandbox adds seccomp and mount hints to every pod. */
     "dev.gvisor.flag.*",
+    "dev.gvisor.spec.rootfs.*",
+    "dev.gvisor.spec.mount.*.source",
     "io.katacontainers.*",
     "io.kubernetes.cri*",
     "cdi.k8s.io/*",
+    "*.nri.io/*",
     "k8s.v1.cni.cncf.io/networks",
+    "v1.multus-cni.io/default-network",
 };
 
 static enum leeway leeway_of(const char *path)
