@@ -33,7 +33,16 @@ spec:
     - to:
         - ipBlock:
             cidr: 0.0.0.0/0
-            except: [10.0.0.0/8, 100.64.0.0/10, 169.254.0.0/16, 172.16.0.0/12, 192.168.0.0/16]
+            except:
+              - 10.0.0.0/8
+              - 100.64.0.0/10
+              - 168.63.129.16/32 # Azure's host agent, which hands out the node's credentials
+              - 169.254.0.0/16
+              - 172.16.0.0/12
+              - 192.0.0.0/24
+              - 192.168.0.0/16
+              - 198.18.0.0/15
+              - 224.0.0.0/3 # multicast, and the reserved range that some clusters give to pods
 ---
 # Cells reach the link and nothing else. The API is open to namespaces with the label below.
 apiVersion: networking.k8s.io/v1
