@@ -2,8 +2,10 @@
 
 import asyncio
 import collections
+import contextlib
 import os
 import signal
+import sqlite3
 import subprocess
 import sys
 import threading
@@ -208,6 +210,25 @@ async def test_cancelling_at_any_step_releases(server, style, during):
         await asyncio.wait([task])
     assert task.cancelled() or scope.cancelled_caught
     assert_one_cell_was_released(server)
+
+
+@pytest.mark.anyio
+async def test_a_cancelled_wait_takes_no_cell_that_comes_free_afterwards(serve):
+    server = serve(pool(target=1))
+    holder = server.tenant.claim()
+
+    async def work():
+        async with ampoule.AsyncClient(server.url, token=server.tenant.token) as client:
+            await client.cell().__aenter__()
+
+    task = asyncio.create_task(work())
+    await asyncio.to_thread(wait_for, lambda: server.tenant.pool()["waiting"], "the claim to wait")
+    task.cancel()
+    await asyncio.wait([task])
+
+    with contextlib.closing(sqlite3.connect(server.state_dir / "ampoule.db")) as store:
+        fences = store.execute("SELECT lease_id, wait_deadline FROM fences").fetchall()
+    assert set(fences) == {(holder.id, None), (None, None)}
 
 
 def test_ctrl_c_releases_the_sync_clients_cell(server):

@@ -29,7 +29,7 @@ from ampoule._tasks import alongside, finish
 logger = logging.getLogger("ampoule")
 
 LONGEST_WAIT_SECONDS = 86400
-LAST_ASK_SECONDS = 2
+LAST_ASK_SECONDS = 10
 FULL_QUEUE_PAUSE_SECONDS = 1
 
 
@@ -43,6 +43,7 @@ class Claim:
         self._pool: str = terms["pool"]
         self._deadline: float = time.monotonic() + terms["wait_seconds"]
         self._call = Call("POST", "/sterile-cells/claim", body=body, may_idle=True)
+        self._last_call = Call("POST", "/sterile-cells/claim", body=body | {"give_up": True})
         self._is_answered = False
         self._cell: AsyncCell | None = None
         self.granted_seconds = 0
@@ -62,7 +63,9 @@ class Claim:
         return await self._api.ask(self._call)
 
     async def _ask(self) -> None:
-        answer = await self._queue()
+        self._take(await self._queue())
+
+    def _take(self, answer: Json) -> None:
         self._is_answered = True
         if answer.get("lease") is None:
             return
@@ -74,11 +77,11 @@ class Claim:
 
     async def end(self) -> None:
         """Gives back whatever was granted. It is safe to repeat."""
-        # A lease may have been on its way when we hung up. If so, the fence gives it again at once.
-        # Should even this miss it, nobody keeps it alive and it soon ends.
+        # A lease may have been on its way when we hung up. Giving up fetches it, or closes the
+        # fence. If even that gets no answer, nobody keeps the lease alive and it soon ends.
         if not self._is_answered:
             with contextlib.suppress(errors.AmpouleError), anyio.move_on_after(LAST_ASK_SECONDS):
-                await self._ask()
+                self._take(await self._api.ask(self._last_call))
         if self._cell is not None:
             await self._cell._end()
 
