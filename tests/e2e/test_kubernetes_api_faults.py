@@ -165,6 +165,20 @@ def test_a_crash_during_a_create_leaks_no_pod(rig):
     assert rig.first_cell()["provider_absent"]
 
 
+def test_a_slow_create_does_not_hide_that_no_node_fits(rig):
+    def create_unschedulable(request):
+        no_node = {"type": "PodScheduled", "status": "False", "reason": "Unschedulable"}
+        request.body["status"] = {"conditions": [no_node]}
+        return rig.api.create(request)
+
+    rig.server.config["pools"][0]["provision_timeout_seconds"] = 12
+    throttled = (*failure(429, "TooManyRequests"), ("Retry-After", "3"))
+    rig.api.faults["create"] = [lambda _: throttled, create_unschedulable]
+    rig.start()
+    failed = wait_for(lambda: rig.server.tenant.pool()["last_failure"], "the cell to fail")
+    assert failed["reason"] == "unschedulable"
+
+
 def test_retry_after_is_obeyed(rig):
     rig.api.faults["create"] = [lambda _: (*failure(429, "TooManyRequests"), ("Retry-After", "2"))]
     rig.start()

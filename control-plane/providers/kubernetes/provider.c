@@ -46,7 +46,12 @@ static json_t *describe_limits(struct provider *provider, const json_t *shape)
 
 static void create(struct provider *provider, const char *cell_id, json_t *shape)
 {
-    aim(kube_cell_obtain(cluster_of(provider), cell_id, shape), GOAL_CREATE);
+    struct kube_cell *cell = kube_cell_obtain(cluster_of(provider), cell_id, shape);
+    /* Late, so that an autoscaler has time, yet before the timeout that would hide the cause. */
+    int64_t timeout =
+        SECONDS(json_integer_value(json_object_get(cell->shape, "provision_timeout_seconds")));
+    alarm_set(cell->scheduling_deadline, timeout - timeout / 5);
+    aim(cell, GOAL_CREATE);
 }
 
 static void verify_and_watch(struct kube_cell *cell)
@@ -64,10 +69,6 @@ static void start(struct provider *provider, const char *cell_id)
     struct kube_cell *cell = find_cell(provider, cell_id);
     if (cell == NULL || cell->uid[0] == '\0')
         return;
-    /* Late, so that an autoscaler has time, yet before the timeout that would hide the cause. */
-    int64_t timeout =
-        SECONDS(json_integer_value(json_object_get(cell->shape, "provision_timeout_seconds")));
-    alarm_set(cell->scheduling_deadline, timeout - timeout / 5);
     verify_and_watch(cell);
 }
 
