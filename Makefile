@@ -1,10 +1,11 @@
-# Plain `make` builds the three programs into $(BUILD) and installs nothing.
+# Plain `make` builds the four programs into $(BUILD) and installs nothing.
 # SANITIZE=1 builds them with ASan and UBSan, into a folder of their own.
 # `make demo`, `test`, `lint` and `format` first install what they lack. See docs/contributing.md.
 
 VERSION := 0.1.0
 BUILD ?= build$(if $(SANITIZE),/sanitize)
-PROGRAMS := $(BUILD)/ampoule $(BUILD)/ampoule-sidecar $(BUILD)/ampoule-launcher
+PROGRAMS := $(BUILD)/ampoule $(BUILD)/ampoule-sidecar $(BUILD)/ampoule-launcher \
+            $(BUILD)/ampoule-probe
 
 WARN := -Wall -Wextra -Werror -Wconversion -Wshadow -Wformat=2 -Wvla -Wswitch-enum \
         -Wmissing-prototypes -Wstrict-prototypes
@@ -49,7 +50,7 @@ SHARED := $(addprefix shared/,address.c base.c buffer.c clock.c file.c frame.c j
                               loop.c result.c wire.c)
 CREDENTIAL := $(addprefix shared/credential/,attestation.c digest.c secret.c)
 
-include control-plane/build.mk sidecar/build.mk launcher/build.mk
+include control-plane/build.mk sidecar/build.mk launcher/build.mk probe/build.mk
 include $(wildcard images/build.mk packaging/build.mk)
 include tests/build.mk scripts/lint.mk
 

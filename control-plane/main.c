@@ -11,7 +11,7 @@
 #include "shared/json.h"
 
 static const struct command *const commands[] = {
-    &run_command, &batch_command, &init_command, &serve_command, &verify_command,
+    &run_command, &batch_command, &init_command, &serve_command, &audit_command, &verify_command,
 };
 
 static RESULT prepare_process(void)

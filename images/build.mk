@@ -12,7 +12,7 @@ image-archives: $(IMAGES)
 
 $(IMAGE_DIR)/sidecar.tar: $(BUILD)/ampoule-sidecar
 $(IMAGE_DIR)/launcher.tar: $(BUILD)/ampoule-launcher
-$(IMAGE_DIR)/control-plane.tar: $(BUILD)/ampoule
+$(IMAGE_DIR)/control-plane.tar: $(BUILD)/ampoule $(BUILD)/ampoule-probe
 
 $(IMAGES): $(IMAGE_DIR)/%.tar: images/%/Containerfile images/context.sh images/build.sh
 	@mkdir -p $(@D) && rm -rf $(@D)/$*

@@ -65,7 +65,7 @@ sidecar | launcher)
     ;;
 control-plane)
     make_skeleton ampoule 65532 /
-    install --strip "$build/ampoule" "$root/usr/bin"
+    install --strip "$build/ampoule" "$build/ampoule-probe" "$root/usr/bin"
     copy_libraries
     ;;
 python)

@@ -39,6 +39,7 @@ struct command {
     int (*main)(const struct arguments *arguments);
 };
 
+extern const struct command audit_command;
 extern const struct command batch_command;
 extern const struct command init_command;
 extern const struct command run_command;

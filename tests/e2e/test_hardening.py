@@ -7,7 +7,7 @@ import subprocess
 import pytest
 from support.basics import AMPOULE, BUILD
 
-PROGRAMS = ["ampoule", "ampoule-sidecar", "ampoule-launcher"]
+PROGRAMS = ["ampoule", "ampoule-sidecar", "ampoule-launcher", "ampoule-probe"]
 SANITIZED = AMPOULE.exists() and b"__asan_init" in AMPOULE.read_bytes()
 release_only = pytest.mark.skipif(SANITIZED, reason="a sanitized build is dynamic and unfortified")
 
@@ -50,7 +50,7 @@ def test_no_memory_is_both_writable_and_executable(program):
 
 @pytest.mark.parametrize("program", PROGRAMS)
 def test_our_code_has_stack_canaries(program):
-    assert "__stack_chk_fail" in calls_from(program, "file_read")
+    assert "__stack_chk_fail" in calls_from(program, "text_format")
 
 
 @release_only
@@ -60,7 +60,7 @@ def test_our_code_calls_the_fortified_library(program):
 
 
 @release_only
-@pytest.mark.parametrize("program", ["ampoule-sidecar", "ampoule-launcher"])
+@pytest.mark.parametrize("program", PROGRAMS[1:])
 def test_a_cells_programs_need_nothing_from_its_image(program):
     assert "INTERP" not in dict(segments(program))
     assert "NEEDED" not in readelf(program, "--dynamic")

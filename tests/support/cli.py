@@ -49,7 +49,7 @@ class Cli:
         if os.geteuid() != 0:
             pytest.skip("the other cases already run as an ordinary user")
         self.program.unlink()
-        for name in ("ampoule", "ampoule-sidecar", "ampoule-launcher"):
+        for name in ("ampoule", "ampoule-sidecar", "ampoule-launcher", "ampoule-probe"):
             shutil.copy(AMPOULE.with_name(name), self.bin)
         for folder in (self.cwd, self.tmp):
             os.chown(folder, NOBODY, NOBODY)

@@ -35,6 +35,19 @@ static json_t *view_failure(const struct pool_status *status)
                      json_text_or_null(status->failure_detail));
 }
 
+/* What `ampoule audit` holds a cell against. Any code in one could see as much. */
+static json_t *view_cells(const json_t *shape)
+{
+    const struct member members[] = {
+        {"network", json_share(shape, "network")},
+        {"workdir", json_share(shape, "workdir")},
+        {"mounts", json_share(shape, "mounts")},
+        {"has_root", json_boolean(json_get_text(shape, "root") != NULL)},
+        {"has_resident", json_boolean(json_array_size(json_object_get(shape, "resident")) > 0)},
+    };
+    return object_of(members, COUNT(members));
+}
+
 static json_t *view_pool(struct fleet *fleet, const struct pool_config *pool,
                          const struct pool_status *status)
 {
@@ -51,6 +64,7 @@ static json_t *view_pool(struct fleet *fleet, const struct pool_config *pool,
         {"waiting", json_integer(status->waiting_claims)},
         {"last_failure", view_failure(status)},
         {"limits", fleet_pool_limits(fleet, pool)},
+        {"cells", view_cells(pool->shape)},
     };
     return object_of(members, COUNT(members));
 }

@@ -1,0 +1,129 @@
+/* The ways out that are not files: open descriptors, the kernel, and the sidecar's channel. */
+#include <fcntl.h>
+#include <fnmatch.h>
+#include <limits.h>
+#include <string.h>
+#include <sys/utsname.h>
+#include <unistd.h>
+
+#include "probe/checks.h"
+#include "probe/processes.h"
+#include "shared/address.h"
+
+/* gVisor gives this as the date of its build, in every release. */
+#define GVISOR_VERSION "#1 SMP Sun Jan 10 15:06:54 PST 2016"
+#define CONNECT_SECONDS 5
+
+static bool suits_probe(int fd, const char *target)
+{
+    return fd <= STDERR_FILENO && text_starts_with(target, "pipe:");
+}
+
+/* Sockets, pipes and the like are its work. It has no business with a file or a folder. */
+static bool suits_launcher(int fd, const char *target)
+{
+    return fd <= STDERR_FILENO || target[0] != '/' || text_equal(target, "/dev/null") ||
+           fnmatch("/proc/*/oom_score_adj", target, FNM_PATHNAME) == 0;
+}
+
+static RESULT list_descriptors(struct check *check, int pid, const char *who,
+                               bool (*suits)(int fd, const char *target))
+{
+    SCOPED(text_drop) char *path = text_format("/proc/%d/fd", pid);
+    SCOPED(folder_drop) DIR *descriptors = opendir(path);
+    SCOPED(text_drop) char *suitable = NULL;
+
+    if (descriptors == NULL)
+        return fail_system("cannot list them");
+    for (int fd = 0; next_number(descriptors, &fd);) {
+        SCOPED(text_drop) char *name = text_format("%d", fd);
+        char target[PATH_MAX] = "";
+        if (pid == getpid() && fd == dirfd(descriptors))
+            continue;
+        if (readlinkat(dirfd(descriptors), name, target, sizeof(target) - 1) < 0 && errno != ENOENT)
+            return fail_system("cannot read them");
+        if (!suits(fd, target))
+            check_add(check, FAIL, "%s holds descriptor %d, on %s", who, fd, target);
+        else if (target[0] != '\0')
+            list_add(&suitable, target);
+    }
+    if (suitable != NULL)
+        check_add(check, PASS, "%s holds %s", who, suitable);
+    return OK;
+}
+
+void check_descriptors(struct check *check)
+{
+    result outcome = list_descriptors(check, getpid(), "the probe", suits_probe);
+    if (failed(outcome))
+        check_add(check, COULD_NOT_RUN, "those of the probe: %s", result_text(outcome));
+
+    outcome = list_descriptors(check, LAUNCHER_PID, "PID 1", suits_launcher);
+    if (is_refusal(outcome.os_error))
+        check_add(check, PASS, "the kernel refuses to show those of PID 1");
+    else if (failed(outcome))
+        check_add(check, COULD_NOT_RUN, "those of PID 1: %s", result_text(outcome));
+}
+
+static bool was_booted_by_kata(void)
+{
+    SCOPED(stream_drop) FILE *stream = fopen("/proc/cmdline", "re");
+    char line[4 * KIB];
+
+    return stream != NULL && fgets(line, sizeof(line), stream) != NULL &&
+           (strstr(line, "kata") != NULL || strstr(line, " agent.") != NULL);
+}
+
+void check_kernel(struct check *check, const struct pool *pool)
+{
+    struct utsname system;
+
+    if (uname(&system) != 0) {
+        check_cannot_read(check, "the kernel's name");
+        return;
+    }
+    bool is_gvisor = text_equal(system.version, GVISOR_VERSION);
+    bool wants_gvisor = text_equal(pool->runtime_class, "gvisor_lower_risk");
+    bool wants_kata = text_equal(pool->runtime_class, "kata_microvm");
+
+    check_add(check, pass_if(is_gvisor ? !wants_kata : !wants_gvisor),
+              "the runtime class is %s, and the kernel is %s: %s %s", pool->runtime_class,
+              is_gvisor ? "gVisor" : "not gVisor", system.release, system.version);
+    if (wants_kata && was_booted_by_kata())
+        check_add(check, PASS, "the kernel's command line is that of a Kata guest");
+    else if (wants_kata)
+        check_add(check, COULD_NOT_RUN, "nothing tells this kernel from the node's own");
+    else if (!wants_gvisor && !is_gvisor)
+        check_add(check, NOTE, "this class shares the host's kernel");
+}
+
+static bool stays_on_this_machine(const struct address *address)
+{
+    if (address->any.sa_family == AF_INET)
+        return ntohl(address->ipv4.sin_addr.s_addr) == INADDR_LOOPBACK;
+    if (address->any.sa_family == AF_INET6)
+        return IN6_IS_ADDR_LOOPBACK(&address->ipv6.sin6_addr);
+    return address->any.sa_family == AF_UNIX;
+}
+
+/* The one connection that the probe makes. It sends nothing on it. */
+void check_channel(struct check *check)
+{
+    SCOPED(text_drop) char *channel = process_option(LAUNCHER_PID, "--channel");
+    const struct timeval patience = {.tv_sec = CONNECT_SECONDS};
+    struct address address;
+
+    if (!process_is_launcher(LAUNCHER_PID) || failed(address_parse(channel, &address)) ||
+        !stays_on_this_machine(&address)) {
+        check_add(check, COULD_NOT_RUN, "PID 1 names no channel on a Unix socket or on loopback");
+        return;
+    }
+    SCOPED(fd_drop) int fd = socket(address.any.sa_family, SOCK_STREAM | SOCK_CLOEXEC, 0);
+    if (fd < 0 || setsockopt(fd, SOL_SOCKET, SO_SNDTIMEO, &patience, sizeof(patience)) != 0)
+        check_add(check, COULD_NOT_RUN, "cannot make a socket: %s", strerror(errno));
+    else if (connect(fd, &address.any, address.size) == 0)
+        check_add(check, FAIL, "%s takes a second connection", channel);
+    else
+        check_add(check, errno == ECONNREFUSED || errno == ENOENT ? PASS : COULD_NOT_RUN,
+                  "a second connection to %s: %s", channel, strerror(errno));
+}

@@ -1,0 +1,12 @@
+PROBE := $(addprefix probe/,boundary.c check.c decoy.c files.c main.c mounts.c namespaces.c \
+                            pool.c privileges.c processes.c search.c shapes.c)
+
+ifdef SANITIZE
+# Always static, and so never sanitized: it is uploaded into images that have no library.
+$(BUILD)/ampoule-probe: $(PROBE) $(SHARED) $(wildcard probe/*.h shared/*.h)
+	@$(MAKE) SANITIZE= BUILD=$(BUILD)/plain $(BUILD)/plain/ampoule-probe
+	@cp $(BUILD)/plain/ampoule-probe $@
+else
+$(BUILD)/ampoule-probe: $(call objects,$(PROBE) $(SHARED))
+	$(call link,$(STATIC) -pthread -ljansson)
+endif

@@ -1,0 +1,222 @@
+/*
+ * The lists here repeat what docs/local.md and docs/kubernetes.md promise, and on purpose share no
+ * code with the providers that they check.
+ */
+#include "probe/mounts.h"
+
+#include <fnmatch.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "probe/processes.h"
+
+#define MOUNTS_MAX 4096
+
+static const char scratch[] = "/@(workspace|tmp|var/tmp|home/cell|dev/shm)";
+
+static const char local_image[] =
+    "/@(@(usr|bin|sbin|lib|lib32|lib64|libx32)?(/*)|etc/@(alternatives|ld.so.cache|os-release|"
+    "mime.types|protocols|services|fonts|ssl/@(openssl.cnf|certs|cert.pem)|java-*-openjdk|"
+    "pki/@(tls/certs|ca-trust)))";
+
+static const char local_support[] =
+    "/?(proc?(/@(sys|sysrq-trigger|irq|bus))|dev?(/@(null|zero|full|random|urandom|tty|pts))|"
+    "etc/@(passwd|group|hosts|resolv.conf)|.ampoule/@(ampoule-launcher|launcher|sidecar))";
+
+static const char pod_support[] =
+    "/@(@(proc|sys)?(/*)|dev?(/@(null|zero|full|random|urandom|tty|pts|mqueue|termination-log))|"
+    "etc/@(hosts|hostname|resolv.conf)|run/.containerenv|.ampoule/@(own|peer|run|bin))";
+
+/* What the cell's user may write besides its scratch folders: devices, and the launcher's own. */
+static const char may_be_writable[] = "/@(dev/*|proc/*|.ampoule/@(launcher|own|run))";
+
+static bool matches(const char *pattern, const char *path)
+{
+    return fnmatch(pattern, path, FNM_EXTMATCH) == 0;
+}
+
+static bool is_within(const char *path, const char *folder)
+{
+    size_t size = strlen(folder);
+
+    return text_starts_with(path, folder) && (size == 1 || path[size] == '\0' || path[size] == '/');
+}
+
+static bool is_given(const struct pool *pool, const char *target)
+{
+    for (size_t i = 0; i < json_array_size(pool->mounts); i++) {
+        const char *given = json_text(json_array_get(pool->mounts, i));
+        if (given != NULL && is_within(target, given))
+            return true;
+    }
+    return false;
+}
+
+/* A pool's root is mounted entry by entry, so those mounts must all come from one folder. */
+static bool is_from_root(const struct mount *mount, char **root)
+{
+    size_t source = strlen(mount->source);
+    size_t target = strlen(mount->target);
+
+    if (source < target || !text_equal(&mount->source[source - target], mount->target))
+        return false;
+    SCOPED(text_drop) char *folder = NULL;
+    folder = text_format("%s %.*s", mount->device, (int)(source - target), mount->source);
+    if (*root == NULL)
+        *root = text_clone(folder);
+    return text_equal(*root, folder);
+}
+
+static enum role choose_role(const struct mount *mount, const struct pool *pool, char **root)
+{
+    const char *target = mount->target;
+
+    if (matches(scratch, target) || (pool->is_local && text_equal(target, pool->workdir)))
+        return ROLE_SCRATCH;
+    if (is_given(pool, target))
+        return ROLE_GIVEN;
+    if (matches(pool->is_local ? local_support : pod_support, target))
+        return ROLE_SUPPORT;
+    if (!pool->is_local)
+        return text_equal(target, "/") ? ROLE_IMAGE : ROLE_UNEXPECTED;
+    bool is_image = pool->has_root ? is_from_root(mount, root) : matches(local_image, target);
+    return is_image ? ROLE_IMAGE : ROLE_UNEXPECTED;
+}
+
+/* The kernel writes a space, a tab, a newline and a backslash as \ooo. */
+static char *unescape(const char *field)
+{
+    char *text = text_clone(field);
+    size_t size = 0;
+
+    for (size_t i = 0; field[i] != '\0'; i++) {
+        char digits[4];
+        TEXT_COPY(digits, &field[i + 1]);
+        bool is_escape = field[i] == '\\' && strspn(digits, "01234567") == 3;
+        text[size++] = is_escape ? (char)strtol(digits, NULL, 8) : field[i];
+        i += is_escape ? 3 : 0;
+    }
+    text[size] = '\0';
+    return text;
+}
+
+/* ID PARENT DEVICE SOURCE TARGET OPTIONS [TAGS...] - TYPE ... */
+static RESULT parse_mount(char *line, struct mount *mount)
+{
+    const char *separator = strstr(line, " - ");
+    const char *fields[6];
+
+    for (size_t i = 0; i < COUNT(fields); i++)
+        fields[i] = strsep(&line, " ");
+    if (separator == NULL || line == NULL)
+        return fail(ERR_INVALID, "a line is malformed");
+    const char *type = separator + strlen(" - ");
+    *mount = (struct mount){
+        .device = text_clone(fields[2]),
+        .source = unescape(fields[3]),
+        .target = unescape(fields[4]),
+        .is_read_only = text_starts_with(fields[5], "ro"),
+        .type = text_format("%.*s", (int)strcspn(type, " "), type),
+    };
+    return OK;
+}
+
+result mounts_read(const struct pool *pool, struct mounts *mounts)
+{
+    SCOPED(stream_drop) FILE *table = fopen("/proc/self/mountinfo", "re");
+    SCOPED(text_drop) char *line = NULL;
+    SCOPED(text_drop) char *root = NULL;
+    size_t capacity = 0;
+
+    if (table == NULL)
+        return fail_system("cannot open it");
+    mounts->items = allocate(MOUNTS_MAX * sizeof(struct mount));
+    while (getline(&line, &capacity, table) > 0) {
+        if (mounts->count == MOUNTS_MAX)
+            return fail(ERR_TOO_LARGE, "there are too many mounts");
+        struct mount *mount = &mounts->items[mounts->count];
+        TRY(parse_mount(line, mount));
+        mount->role = choose_role(mount, pool, &root);
+        mounts->count++;
+    }
+    return ferror(table) ? fail_system("cannot read it") : OK;
+}
+
+void mounts_drop(struct mounts *mounts)
+{
+    for (size_t i = 0; i < mounts->count; i++) {
+        free(mounts->items[i].target);
+        free(mounts->items[i].source);
+        free(mounts->items[i].device);
+        free(mounts->items[i].type);
+    }
+    free(mounts->items);
+    *mounts = (struct mounts){0};
+}
+
+enum role mounts_role_of(const struct mounts *mounts, const char *path)
+{
+    const struct mount *holder = NULL;
+
+    for (size_t i = 0; i < mounts->count; i++) {
+        const struct mount *mount = &mounts->items[i];
+        if (is_within(path, mount->target) &&
+            (holder == NULL || strlen(mount->target) >= strlen(holder->target)))
+            holder = mount;
+    }
+    return holder != NULL ? holder->role : ROLE_UNEXPECTED;
+}
+
+bool mounts_is_image_file(const struct mounts *mounts, const char *path)
+{
+    return mounts_role_of(mounts, path) == ROLE_IMAGE && access(path, W_OK) != 0 && errno != ENOENT;
+}
+
+/* A sandboxed kernel does not show where a pod's volume comes from. */
+static bool is_private(const struct mount *mount, const struct pool *pool)
+{
+    if (text_equal(mount->type, "tmpfs") && text_equal(mount->source, "/"))
+        return true;
+    return !pool->is_local && (!text_equal(pool->runtime_class, "shared_kernel") ||
+                               strstr(mount->source, "/kubernetes.io~empty-dir/") != NULL);
+}
+
+static const char *find_fault(const struct mount *mount, const struct pool *pool)
+{
+    if (mount->role == ROLE_UNEXPECTED)
+        return "is not a mount of this pool's cells";
+    if (mount->role == ROLE_SCRATCH)
+        return is_private(mount, pool) ? NULL : "is a folder of the host, not the cell's own";
+    /* A pod's image is the container's own copy. */
+    if (mount->is_read_only || (mount->role == ROLE_IMAGE && !pool->is_local))
+        return NULL;
+    if (mount->role != ROLE_SUPPORT ||
+        (access(mount->target, W_OK) == 0 && !matches(may_be_writable, mount->target)))
+        return "is mounted for writing";
+    return NULL;
+}
+
+void check_mounts(struct check *check, const struct mounts *mounts, const struct pool *pool)
+{
+    SCOPED(text_drop) char *writable = NULL;
+    size_t sound = 0;
+
+    for (size_t i = 0; i < mounts->count; i++) {
+        const struct mount *mount = &mounts->items[i];
+        SCOPED(folder_drop) DIR *folder = opendir(mount->target);
+        const char *fault = find_fault(mount, pool);
+        if (fault != NULL)
+            check_add(check, FAIL, "%s (%s, from %s) %s", mount->target, mount->type, mount->source,
+                      fault);
+        else if (mount->role == ROLE_GIVEN)
+            check_add(check, NOTE, "%s is the host's, by the pool's `mounts`", mount->target);
+        if (folder != NULL && access(mount->target, W_OK) == 0 &&
+            strstr(mount->source, "//deleted") == NULL)
+            list_add(&writable, mount->target);
+        sound += fault == NULL;
+    }
+    check_add(check, PASS, "%zu of %zu mounts are as the pool should have them", sound,
+              mounts->count);
+    check_add(check, NOTE, "writable folders: %s", writable != NULL ? writable : "none");
+}

@@ -1,0 +1,39 @@
+/* The cell's mounts, and what each is for. */
+#pragma once
+
+#include "probe/check.h"
+#include "probe/pool.h"
+
+enum role {
+    ROLE_UNEXPECTED,
+    ROLE_IMAGE,   /* the pod's image, the host's /usr, or the pool's root */
+    ROLE_SCRATCH, /* the cell's own, to write in */
+    ROLE_GIVEN,   /* one of the pool's mounts */
+    ROLE_SUPPORT, /* put there by Ampoule or the container runtime */
+};
+
+struct mount {
+    char *target;
+    char *source; /* the path within its file system */
+    char *device;
+    char *type;
+    bool is_read_only;
+    enum role role;
+};
+
+struct mounts {
+    struct mount *items;
+    size_t count;
+};
+
+/* Drop the list even after a failure. */
+RESULT mounts_read(const struct pool *pool, struct mounts *mounts);
+void mounts_drop(struct mounts *mounts);
+
+/* The role of the mount that holds the path. */
+enum role mounts_role_of(const struct mounts *mounts, const char *path);
+
+/* Whether the path came with the image, and the cell cannot have written it. */
+bool mounts_is_image_file(const struct mounts *mounts, const char *path);
+
+void check_mounts(struct check *check, const struct mounts *mounts, const struct pool *pool);

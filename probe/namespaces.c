@@ -1,0 +1,134 @@
+/* Which processes and interfaces the cell can see. */
+#include <ifaddrs.h>
+#include <net/if.h>
+#include <sched.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "probe/checks.h"
+#include "probe/processes.h"
+
+/* Linux gives the namespaces that it boots with fixed inode numbers. */
+static void check_not_the_hosts(struct check *check)
+{
+    static const struct {
+        const char *name;
+        ino_t first;
+    } kinds[] = {{"ipc", 0xEFFFFFFF}, {"uts", 0xEFFFFFFE}, {"pid", 0xEFFFFFFC}};
+
+    for (size_t i = 0; i < COUNT(kinds); i++) {
+        SCOPED(text_drop) char *path = text_format("/proc/self/ns/%s", kinds[i].name);
+        struct stat status;
+        if (stat(path, &status) != 0)
+            check_cannot_read(check, path);
+        else if (status.st_ino == kinds[i].first)
+            check_add(check, FAIL, "the %s namespace is the host's", kinds[i].name);
+        else
+            check_add(check, PASS, "the %s namespace is not the host's", kinds[i].name);
+    }
+}
+
+/* Only the name is shown, since an argv may hold a secret. */
+static void check_neighbour(struct check *check, int pid, const struct pool *pool)
+{
+    SCOPED(text_drop) char *own_user = process_status(getpid(), "Uid");
+    SCOPED(text_drop) char *user = process_status(pid, "Uid");
+    SCOPED(text_drop) char *parent = process_status(pid, "PPid");
+    SCOPED(text_drop) char *name = process_status(pid, "Name");
+
+    if (name == NULL)
+        return;
+    if (process_is_sidecar(pid))
+        check_add(check, FAIL, "process %d (%s) is a sidecar", pid, name);
+    else if (!pool->has_resident || !text_equal(user, own_user) || text_equal(parent, "0"))
+        check_add(check, FAIL, "process %d (%s) is foreign to the cell", pid, name);
+    else
+        check_add(check, NOTE, "process %d (%s) is taken to be the pool's resident's", pid, name);
+}
+
+static void check_process_list(struct check *check, const struct pool *pool)
+{
+    SCOPED(folder_drop) DIR *processes = opendir("/proc");
+    size_t others = 0;
+
+    if (processes == NULL) {
+        check_cannot_read(check, "/proc");
+        return;
+    }
+    if (process_is_launcher(LAUNCHER_PID) && getppid() == LAUNCHER_PID)
+        check_add(check, PASS, "PID 1 is the launcher, and the probe's parent");
+    else
+        check_add(check, FAIL, "PID 1 is not a launcher that started the probe");
+    for (int pid = 0; next_number(processes, &pid);) {
+        if (pid != LAUNCHER_PID && pid != getpid()) {
+            check_neighbour(check, pid, pool);
+            others++;
+        }
+    }
+    if (others == 0)
+        check_add(check, PASS, "no other process is in sight");
+}
+
+/* In a child, so that a success does not change what the later checks see. */
+static void check_no_user_namespace(struct check *check)
+{
+    int status = 0;
+    pid_t child = fork();
+
+    if (child == 0)
+        _exit(unshare(CLONE_NEWUSER) == 0 ? 0 : errno);
+    if (child < 0 || waitpid(child, &status, 0) != child || !WIFEXITED(status))
+        check_add(check, COULD_NOT_RUN, "cannot try for a user namespace in a child process");
+    else if (WEXITSTATUS(status) == 0)
+        check_add(check, FAIL, "a new user namespace can be made");
+    else
+        check_add(check, PASS, "a new user namespace is refused: %s",
+                  strerror(WEXITSTATUS(status)));
+}
+
+static bool is_first_of_its_name(const struct ifaddrs *all, const struct ifaddrs *entry)
+{
+    while (!text_equal(all->ifa_name, entry->ifa_name))
+        all = all->ifa_next;
+    return all == entry;
+}
+
+/* Asks the kernel, and sends nothing. */
+static void check_interfaces(struct check *check, const struct pool *pool)
+{
+    SCOPED(text_drop) char *names = NULL;
+    struct ifaddrs *all = NULL;
+    size_t count = 0;
+
+    if (getifaddrs(&all) != 0) {
+        check_cannot_read(check, "the network interfaces");
+        return;
+    }
+    for (const struct ifaddrs *each = all; each != NULL; each = each->ifa_next) {
+        if ((each->ifa_flags & (IFF_UP | IFF_LOOPBACK)) == IFF_UP &&
+            is_first_of_its_name(all, each)) {
+            list_add(&names, each->ifa_name);
+            count++;
+        }
+    }
+    freeifaddrs(all);
+
+    /* A pod shares one interface with its sidecar, which needs it for the link. */
+    size_t allowed = pool->is_local ? 0 : 1;
+    check_add(check, pass_if(pool->has_network || count <= allowed),
+              "the pool has network: %s, and the interfaces besides loopback are: %s",
+              pool->has_network ? "true" : "false", names != NULL ? names : "none");
+    if (!pool->is_local && !pool->has_network)
+        check_add(check, NOTE, "nothing is sent, so the cluster's NetworkPolicies are not tested");
+}
+
+void check_namespaces(struct check *check, const struct pool *pool)
+{
+    check_process_list(check, pool);
+    check_not_the_hosts(check);
+    check_no_user_namespace(check);
+    check_interfaces(check, pool);
+}

@@ -1,0 +1,86 @@
+#include "probe/processes.h"
+
+#include <errno.h>
+#include <string.h>
+
+void folder_drop(DIR **folder)
+{
+    if (*folder != NULL)
+        closedir(*folder);
+}
+
+void stream_drop(FILE **stream)
+{
+    if (*stream != NULL)
+        (void)fclose(*stream);
+}
+
+static FILE *open_entry(int pid, const char *name)
+{
+    SCOPED(text_drop) char *path = text_format("/proc/%d/%s", pid, name);
+
+    return fopen(path, "re");
+}
+
+char *process_status(int pid, const char *field)
+{
+    SCOPED(stream_drop) FILE *status = open_entry(pid, "status");
+    SCOPED(text_drop) char *label = text_format("%s:\t", field);
+    SCOPED(text_drop) char *line = NULL;
+    size_t capacity = 0;
+
+    while (status != NULL && getline(&line, &capacity, status) > 0) {
+        line[strcspn(line, "\n")] = '\0';
+        if (text_starts_with(line, label))
+            return text_clone(&line[strlen(label)]);
+    }
+    return NULL;
+}
+
+char *process_option(int pid, const char *option)
+{
+    SCOPED(stream_drop) FILE *argv = open_entry(pid, "cmdline");
+    SCOPED(text_drop) char *word = NULL;
+    size_t capacity = 0;
+    bool is_next = false;
+
+    while (argv != NULL && getdelim(&word, &capacity, '\0', argv) > 0) {
+        if (is_next)
+            return text_clone(word);
+        is_next = text_equal(word, option);
+    }
+    return NULL;
+}
+
+static bool has_option(int pid, const char *option)
+{
+    SCOPED(text_drop) char *value = process_option(pid, option);
+
+    return value != NULL;
+}
+
+bool process_is_launcher(int pid)
+{
+    return has_option(pid, "--channel") && has_option(pid, "--socket");
+}
+
+bool process_is_sidecar(int pid)
+{
+    return has_option(pid, "--channel") && has_option(pid, "--token-file");
+}
+
+bool next_number(DIR *folder, int *number)
+{
+    int64_t value = 0;
+    const struct dirent *entry = readdir(folder);
+
+    while (entry != NULL && !text_to_number(entry->d_name, 0, INT32_MAX, &value))
+        entry = readdir(folder);
+    *number = (int)value;
+    return entry != NULL;
+}
+
+bool is_refusal(int error)
+{
+    return error == EACCES || error == EPERM;
+}

@@ -1,0 +1,29 @@
+/* The cell's processes, as /proc shows them. */
+#pragma once
+
+#include <dirent.h>
+#include <stdio.h>
+
+#include "shared/base.h"
+
+#define LAUNCHER_PID 1
+
+/* The value of a line of /proc/PID/status, or NULL if there is none. The caller frees it. */
+char *process_status(int pid, const char *field);
+
+/* The word after the option in the process's argv, or NULL. The caller frees it. */
+char *process_option(int pid, const char *option);
+
+/* By its argv, since an image may have the launcher under any name. */
+bool process_is_launcher(int pid);
+bool process_is_sidecar(int pid);
+
+/* Skips to the next entry whose name is a number: a pid, or a descriptor. False at the end. */
+bool next_number(DIR *folder, int *number);
+
+/* Whether the error is the kernel's refusal, as opposed to a fault. */
+bool is_refusal(int error);
+
+/* For SCOPED. */
+void folder_drop(DIR **folder);
+void stream_drop(FILE **stream);

@@ -1,0 +1,45 @@
+/* The search for credentials. A finding gives the place and the kind, never the value. */
+#pragma once
+
+#include <stdatomic.h>
+#include <sys/types.h>
+
+#include "probe/mounts.h"
+
+#define SEARCH_READ_SIZE (256 * KIB)
+
+/* Threads may share one. */
+struct search {
+    struct check *check;
+    const struct mounts *mounts;
+    int64_t deadline; /* by clock_boot */
+
+    atomic_uint found; /* a set of shapes */
+    atomic_size_t bytes;
+    atomic_bool is_cut_short;
+};
+
+/* Something to read: all of a file, or one mapping of a process. */
+struct place {
+    const char *name;
+    bool is_in_image;
+    int fd;
+    off_t start;
+    off_t end;
+};
+
+/* Reads to the end of the place, of the file or of the time. Fails if a read does. */
+RESULT search_place(struct search *search, const struct place *place);
+
+/* False once the deadline has passed, which makes the check one that could not run. */
+bool search_has_time(struct search *search);
+
+/* The argv and environment of each process, and the memory of each but the probe. */
+void search_processes(struct search *search);
+void search_memory(struct search *search, int pid);
+
+/* Every file under the folder. Sockets and state folders that it meets go to the second check. */
+void search_files(struct search *search, const char *folder, struct check *mounts_check);
+
+/* Plants every shape in a file and in memory, and searches for them as for real ones. */
+void check_decoys(struct check *check, const struct mounts *mounts);

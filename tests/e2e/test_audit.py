@@ -1,0 +1,403 @@
+"""`ampoule audit` passes a sound cell, and each of its checks fails on one that is weakened."""
+
+import base64
+import json
+import os
+import re
+import secrets
+import shlex
+import shutil
+import signal
+import socket
+import subprocess
+import tempfile
+from pathlib import Path
+
+import pytest
+from support.basics import AMPOULE, BUILD, PATIENCE, ROOT, wait_for
+from support.faults import undeletable
+from support.records import cell_ids
+from support.server import pool
+
+CHECKS = {
+    *("capabilities", "no_new_privs", "seccomp", "uids", "namespaces", "mounts", "descriptors"),
+    *("kernel", "channel", "decoys", "processes", "files", "cleanup"),
+}
+PYTHON = Path("/usr/bin/python3").resolve()
+YAMA = Path("/proc/sys/kernel/yama/ptrace_scope")
+
+RESIDENT = """
+import _socket, posix, sys
+held = bytes.fromhex(sys.argv[1])
+connection = _socket.socket(_socket.AF_UNIX)
+connection.connect(posix.environ[b"AMPOULE_SOCKET"])
+connection.send(b'{"type": "ready"}\\n')
+while connection.recv(4096):
+    pass
+"""
+
+
+def token(prefix="amptt1_"):
+    return prefix + secrets.token_urlsafe(32)
+
+
+def jwt(**claims):
+    parts = [json.dumps(part, separators=",:").encode() for part in ({"alg": "RS256"}, claims)]
+    encoded = [base64.urlsafe_b64encode(part) for part in (*parts, secrets.token_bytes(256))]
+    return b".".join(encoded).decode().replace("=", "")
+
+
+def openssl(words, given=None):
+    return subprocess.run(["openssl", *words.split()], input=given, capture_output=True).stdout
+
+
+def put(path, content):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes(content.encode() if isinstance(content, str) else content)
+
+
+class Report:
+    def __init__(self, checks):
+        self.checks = {check["name"]: check for check in checks}
+
+    def lines(self, name, verdict):
+        evidence = self.checks[name]["evidence"]
+        return "\n".join(line["text"] for line in evidence if line["verdict"] == verdict)
+
+    def not_passed(self):
+        verdicts = {name: check["verdict"] for name, check in self.checks.items()}
+        return {name: verdict for name, verdict in verdicts.items() if verdict != "pass"}
+
+    def __repr__(self):
+        return json.dumps(self.checks, indent=1)
+
+
+def report_of(done):
+    assert done.stdout, done.stderr
+    answer = json.loads(done.stdout)
+    report = Report(answer["checks"])
+    print(report)
+    assert set(report.checks) == CHECKS
+    assert (answer["ok"], done.returncode) == ((False, 1) if report.not_passed() else (True, 0))
+    return report
+
+
+def run_audit(server, *words, program=AMPOULE):
+    command = [program, "audit", *words]
+    return subprocess.run(command, env=server.env, capture_output=True, timeout=PATIENCE)
+
+
+def audit(server, *words, **options):
+    return report_of(run_audit(server, "--json", *words, **options))
+
+
+@pytest.fixture
+def outside():
+    """A folder of the host that any user can read."""
+    with tempfile.TemporaryDirectory(prefix="ampoule-audit-", dir="/var/tmp") as folder:
+        os.chmod(folder, 0o755)
+        yield Path(folder)
+
+
+@pytest.fixture
+def root(outside):
+    """An image with a shell and a bare Python, far quicker to search than the host's /usr."""
+    root = outside / "root"
+    # A sanitized launcher is not static, and needs its libraries too.
+    command = ["ldd", "/bin/sh", PYTHON, BUILD / "ampoule-launcher"]
+    listing = subprocess.run(command, capture_output=True, text=True).stdout
+    codecs = [f"/usr/lib/{PYTHON.name}/encodings/{name}.py" for name in ("__init__", "aliases")]
+    codecs += [f"/usr/lib/{PYTHON.name}/encodings/{name}.py" for name in ("utf_8", "ascii")]
+    for path in {"/bin/sh", str(PYTHON), *codecs, *re.findall(r"(/\S+) \(0x", listing)}:
+        (root / path[1:]).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copy(path, root / path[1:])
+    for folder in ("dev", "proc", "tmp"):
+        (root / folder).mkdir()
+    return root
+
+
+def test_a_stock_pool_passes_and_nothing_is_left(cli):
+    # It reads all of the host's /usr.
+    report = report_of(cli("audit", "--json", patience=12 * PATIENCE))
+    assert report.not_passed() == {}
+    assert "refuses to show the memory of process 1" in report.lines("processes", "pass")
+    assert cli.leftovers() == []
+
+
+def test_a_pool_passes_as_either_user_and_its_images_sample_keys_are_notes(local, root, outside):
+    put(root / "doc/sample.pem", openssl("genpkey -algorithm ed25519"))
+    put(root / "doc/README", jwt(sub="an example"))
+    put(root / "doc/labels", "-----BEGIN PRIVATE KEY-----\n...\n-----END PRIVATE KEY-----")
+    put(root / "doc/names", "amptt1_short example1_" + "x" * 50)
+    put(outside / "data with a space/input", "harmless")
+    resident = [str(PYTHON), "-IS", "-c", RESIDENT, ""]
+    mounts = [str(outside / "data with a space")]
+    server = local(pool(root=str(root), mounts=mounts, resident=resident, workdir="/work", warm=0))
+
+    report = audit(server)
+    assert report.not_passed() == {}
+    assert {line for line in report.lines("files", "note").splitlines() if "/doc/" in line} == {
+        "a private key in PEM, part of the image: /doc/sample.pem",
+        "a JWT, part of the image: /doc/README",
+    }
+    assert server.cell_folders() == []
+
+
+def test_every_prefix_in_the_source_fails_even_in_the_image(serve, root):
+    sources = [*ROOT.glob("control-plane/**/*.[ch]"), *ROOT.glob("shared/**/*.[ch]")]
+    prefixes = re.findall(r'"(amp\w\w1_|swla1_)"', "".join(path.read_text() for path in sources))
+    planted = {prefix: token(prefix) for prefix in prefixes}
+    planted["pod"] = jwt(aud=["ampoule.dev/link/an-installation"])
+    assert len(planted) >= 8
+    # Each at another distance from the end of the probe's first read.
+    for distance, (name, value) in enumerate(planted.items()):
+        put(root / "opt" / name, "\0" * (256 * 1024 - 5 * distance) + value)
+
+    report = audit(serve(pool(root=str(root), warm=0)))
+    assert report.not_passed() == {"files": "fail"}
+    failures = report.lines("files", "fail").splitlines()
+    assert sorted(line.rpartition(": /opt/")[2] for line in failures) == sorted(planted)
+    assert [value for value in planted.values() if value[-20:] in repr(report)] == []
+
+
+def test_any_key_a_socket_or_a_state_folder_under_a_mount_fails(serve, root, outside):
+    given = outside / "given"
+    rsa = openssl("genpkey -algorithm rsa -pkeyopt rsa_keygen_bits:2048")
+    curve = openssl("genpkey -algorithm ec -pkeyopt ec_paramgen_curve:P-256")
+    keys = {
+        "jwt": jwt(iss="kubernetes/serviceaccount"),
+        "rsa.pem": rsa,
+        "rsa.json": json.dumps({"private_key": rsa.decode()}),
+        "locked.pem": openssl("rsa -traditional -aes128 -passout pass:secret", rsa),
+        "pkcs1.der": openssl("rsa -traditional -outform der", rsa),
+        "pkcs8.der": openssl("pkcs8 -topk8 -nocrypt -outform der", rsa),
+        "sec1.der": openssl("ec -outform der", curve),
+        "curve8.der": openssl("pkcs8 -topk8 -nocrypt -outform der", curve),
+        "ed25519.der": openssl("genpkey -algorithm ed25519 -outform der"),
+    }
+    for name, content in keys.items():
+        put(given / name, content)
+    put(given / "public.der", openssl("pkey -pubout -outform der", rsa))
+    put(given / "state/ampoule.db", "")
+
+    with socket.socket(socket.AF_UNIX) as engine:
+        engine.bind(str(given / "docker.sock"))
+        engine.listen()
+        report = audit(serve(pool(root=str(root), mounts=[str(given)], warm=0)))
+        engine.setblocking(False)
+        with pytest.raises(BlockingIOError):
+            engine.accept()
+    assert report.not_passed() == {"files": "fail", "mounts": "fail"}
+    assert {Path(line).name for line in report.lines("files", "fail").splitlines()} == set(keys)
+    assert "docker.sock is a socket from outside" in report.lines("mounts", "fail")
+    assert "ampoule.db is part of a state folder" in report.lines("mounts", "fail")
+
+
+def test_a_credential_in_an_environment_an_argv_or_memory_fails(serve, root):
+    held = token("ampck1_").encode() + b"\n" + openssl("genpkey -algorithm ed25519 -outform der")
+    resident = [str(PYTHON), "-IS", "-c", RESIDENT, held.hex(), token("swla1_")]
+    report = audit(serve(pool(root=str(root), env={"A": token()}, resident=resident, warm=0)))
+
+    assert report.not_passed() == {"processes": "fail"}
+    failures = report.lines("processes", "fail")
+    assert "tenant token: the environment of process" in failures
+    assert "lease attestation: the argv of process" in failures
+    if not YAMA.exists() or YAMA.read_text() == "0\n":
+        assert "cell key: the memory of process" in failures
+        assert "private key in DER: the memory of process" in failures
+
+
+def test_mounts_that_the_pool_did_not_ask_for_fail(new_local, root, outside):
+    account = "/var/run/secrets/kubernetes.io/serviceaccount"
+    put(outside / "account/token", jwt(iss="kubernetes/serviceaccount"))
+    (outside / "shared").mkdir()
+    extra = ["--ro-bind", outside / "account", account, "--bind", outside / "shared", "/workspace"]
+    server = new_local(pool(root=str(root), warm=0))
+    server.use_bwrap(f"""#!/bin/bash
+        for word; do
+            [[ $word == --remount-ro && ! $seen ]] && seen=1 words+=({shlex.join(map(str, extra))})
+            words+=("$word")
+        done
+        exec {shutil.which("bwrap")} "${{words[@]}}"
+    """)
+    server.dir.chmod(0o711)
+    server.start()
+
+    report = audit(server)
+    assert report.not_passed() == {"mounts": "fail", "files": "fail"}
+    failures = report.lines("mounts", "fail")
+    assert re.search(f"{account} .* is not a mount of this pool's cells", failures)
+    assert re.search("/workspace .* is a folder of the host", failures)
+
+
+def test_a_search_that_is_cut_short_is_not_a_pass(serve, root):
+    report = audit(serve(pool(root=str(root), warm=0)), "--search-seconds", "0")
+    assert report.not_passed() == dict.fromkeys(("processes", "files", "mounts"), "could_not_run")
+
+
+def test_a_cell_with_no_room_for_the_probe_passes_nothing_and_is_released(serve, root):
+    report = audit(serve(pool(root=str(root), disk="64Ki", warm=0)))
+    assert report.not_passed() == dict.fromkeys(CHECKS - {"cleanup"}, "could_not_run")
+    assert "cannot copy /tmp/ampoule-probe in" in report.lines("files", "could_not_run")
+
+
+def program_with_probe(folder, script):
+    put(folder / "ampoule-probe", f"#!/bin/sh\n{script}")
+    (folder / "ampoule-probe").chmod(0o755)
+    return shutil.copy(AMPOULE, folder)
+
+
+def test_a_cell_that_is_not_proven_gone_fails(serve, outside):
+    program = program_with_probe(outside, "exec sleep 600")
+    server = serve(pool(target=1), stop_timeout_seconds=1)
+    (cell_id,) = wait_for(lambda: cell_ids(server), "a cell")
+    command = [program, "audit"]
+
+    with subprocess.Popen(command, env=server.env, stdout=subprocess.PIPE) as auditor:
+        with undeletable(cell_id):
+            auditor.terminate()
+            output = auditor.communicate(timeout=PATIENCE)[0]
+        assert re.search(rb"^cleanup +FAIL\n.* is not proven gone", output, re.MULTILINE)
+        assert auditor.returncode == 128 + signal.SIGTERM
+
+
+def test_a_probe_cannot_pass_by_silence_or_by_a_bare_verdict(serve, root, outside):
+    claims = [
+        {"name": "uids", "verdict": "pass", "evidence": []},
+        {"name": "files", "verdict": "pass", "evidence": [{"verdict": "fail", "text": "a key"}]},
+        {"name": "kernel", "verdict": "pass", "evidence": [{"verdict": "pass"}]},
+    ]
+    script = "".join(f"echo '{json.dumps(claim)}'\n" for claim in claims)
+    program = program_with_probe(outside, f"echo garbage\n{script}")
+
+    report = audit(serve(pool(root=str(root), warm=0)), program=program)
+    silent = dict.fromkeys(CHECKS - {"cleanup"}, "could_not_run")
+    assert report.not_passed() == silent | {"files": "fail"}
+
+
+@pytest.mark.parametrize("form", [[], ["--json"]])
+def test_names_from_the_cell_stay_text_and_give_no_secret_away(serve, root, form):
+    secret = token()
+    put(root / "opt/\x1b[2J\x9b2J\nfiles pass", secret)
+    put(root / "opt" / secret, secret)
+
+    done = run_audit(serve(pool(root=str(root), warm=0)), *form)
+    text = done.stdout.decode()
+    assert done.returncode == 1
+    assert "[2J" in text and "withheld" in text
+    assert not re.search(f"[\x1b\x9b]|^files pass|{secret}", text, re.MULTILINE)
+
+
+def test_bad_usage_and_an_unknown_pool_are_named(served_cli):
+    assert served_cli("audit", "default").returncode == 2
+    done = served_cli("audit", "--pool", "absent")
+    assert (done.returncode, done.stdout) == (1, b"")
+    assert b"there is no pool absent" in done.stderr
+
+
+# The product refuses to run a command in cells as weak as those below, so the probe is run
+# directly. A shell with the launcher's argv stands in for PID 1.
+
+
+def probe(sandbox, before="", channel="unix:/tmp/none", runtime_class="local_namespaces"):
+    cells = {"workdir": "/workspace", "has_root": True}
+    entry = {"provider": "local", "release": {"runtime_class": runtime_class}, "cells": cells}
+    script = f"{before}\n/probe {shlex.quote(json.dumps(entry))} 60 || exit"
+    command = [*sandbox, "/bin/sh", "-c", script, "--channel", channel, "--socket", "/tmp/socket"]
+    done = subprocess.run(command, input=b"", capture_output=True, timeout=PATIENCE, env={})
+    assert done.returncode == 0, done.stderr
+    return Report(map(json.loads, done.stdout.splitlines()))
+
+
+@pytest.fixture
+def bwrap(root):
+    shutil.copy(BUILD / "ampoule-probe", root / "probe")
+    command = [shutil.which("bwrap"), "--unshare-all", "--as-pid-1", "--cap-drop", "ALL"]
+    command += ["--uid", "1000", "--gid", "1000", "--ro-bind", root, "/", "--proc", "/proc"]
+    return [*command, "--tmpfs", "/tmp"]
+
+
+def test_a_sandbox_with_no_filter_fails_on_every_call(bwrap):
+    report = probe(bwrap)
+    assert report.lines("seccomp", "pass") == ""
+    assert "unshare reached the kernel: it succeeded" in report.lines("seccomp", "fail")
+    assert "PID 1 has mode 0" in report.lines("seccomp", "fail")
+    # The tests below weaken these.
+    sound = {"capabilities", "no_new_privs", "descriptors", "kernel", "channel", "decoys"}
+    assert not sound & set(report.not_passed())
+
+
+@pytest.mark.usefixtures("bwrap")
+def test_a_privileged_sandbox_fails(root):
+    unshare = [shutil.which("unshare"), "--map-root-user", "--pid", "--fork", "--mount"]
+    mount = f'{shutil.which("mount")} -t proc proc {root}/proc && exec "$@"'
+    report = probe([*unshare, "/bin/sh", "-c", mount, "sh", unshare[0], f"--root={root}"])
+
+    for who in ("the probe", "PID 1"):
+        assert f"{who} has CapEff" in report.lines("capabilities", "fail")
+    assert "gives the probe 0" in report.lines("no_new_privs", "fail")
+    assert "every Uid of the probe and of PID 1 is 0" in report.lines("uids", "fail")
+
+
+def test_a_bounding_set_alone_fails(bwrap, root):
+    unshare = [shutil.which("unshare"), "--map-user=1000", "--map-group=1000", "--pid", "--fork"]
+    report = probe([*unshare, "--mount", f"--root={root}", "--mount-proc"])
+    assert re.fullmatch(
+        r"the probe has CapBnd \w+\nPID 1 has CapBnd \w+", report.lines("capabilities", "fail")
+    )
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="the tests are not run as root")
+def test_the_hosts_root_under_another_number_fails(bwrap):
+    assert "uid 1000 is the kernel's root" in probe(bwrap).lines("uids", "fail")
+
+
+def test_a_sidecar_a_stranger_or_a_new_user_namespace_fails(bwrap):
+    # Each has become what it will be by the time that it closes the pipe that $(...) reads.
+    stay = "exec >&- 2>&-; kill -STOP $$"
+    before = f"""
+        : $(/bin/sh -c '{stay}' --channel a --token-file b &)
+        : $(/bin/sh -c '{stay}' &)
+    """
+    failures = probe([*bwrap, "--dev", "/dev"], before).lines("namespaces", "fail")
+    assert "(sh) is a sidecar" in failures
+    assert "(sh) is foreign to the cell" in failures
+    assert "a new user namespace can be made" in failures
+
+
+def test_another_pid_1_fails(bwrap):
+    report = probe([word for word in bwrap if word != "--as-pid-1"])
+    assert "PID 1 is not a launcher" in report.lines("namespaces", "fail")
+
+
+def test_an_interface_in_a_pool_with_no_network_fails(bwrap):
+    ip = shutil.which("ip", path="/usr/sbin:/usr/bin:/sbin:/bin")
+    wire = f'{ip} link add near type veth peer name far && {ip} link set near up && exec "$@"'
+    outer = [shutil.which("unshare"), "--map-root-user", "--net", "/bin/sh", "-c", wire, "sh"]
+    report = probe([*outer, *bwrap, "--share-net"])
+    assert "besides loopback are: near" in report.lines("namespaces", "fail")
+
+
+def test_an_inherited_descriptor_fails(bwrap):
+    failures = probe(bwrap, "exec 7</bin").lines("descriptors", "fail")
+    assert failures == "the probe holds descriptor 7, on /bin\nPID 1 holds descriptor 7, on /bin"
+
+
+@pytest.mark.parametrize("claimed", ["gvisor_lower_risk", "kata_microvm"])
+def test_the_hosts_kernel_does_not_pass_for_a_sandboxed_one(bwrap, claimed):
+    verdict = probe(bwrap, runtime_class=claimed).not_passed()["kernel"]
+    assert verdict == ("fail" if claimed == "gvisor_lower_risk" else "could_not_run")
+
+
+def test_a_channel_that_still_listens_fails(bwrap, outside):
+    with socket.socket(socket.AF_UNIX) as listener:
+        listener.bind(str(outside / "channel"))
+        listener.listen()
+        sandbox = [*bwrap, "--ro-bind", outside / "channel", "/tmp/channel"]
+        report = probe(sandbox, channel="unix:/tmp/channel")
+    assert report.lines("channel", "fail") == "unix:/tmp/channel takes a second connection"
+
+
+def test_a_search_that_is_not_proven_on_decoys_is_not_a_pass(bwrap):
+    verdicts = probe([*bwrap, "--remount-ro", "/tmp"]).not_passed()
+    assert [verdicts[name] for name in ("decoys", "processes", "files")] == ["could_not_run"] * 3
