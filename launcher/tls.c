@@ -138,11 +138,8 @@ result tls_make_identity(const char *certificate_path)
     if (!configure() || !make_key() || !make_certificate(pem) ||
         mbedtls_ssl_conf_own_cert(&config, &own_certificate, &private_key) != 0)
         return fail(ERR_SYSTEM, "cannot make a key and a certificate");
-
-    SCOPED(fd_drop) int fd = open(certificate_path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0644);
-    if (fd < 0)
-        return fail_system("cannot create the certificate in --own-dir");
-    return file_write_all(fd, span_of_text(pem));
+    return reword(file_create(certificate_path, 0644, span_of_text(pem)),
+                  "cannot create the certificate in --own-dir");
 }
 
 result tls_pin_peer(const char *certificate_path)

@@ -50,5 +50,12 @@ static inline RESULT fail_system(const char *what)
     return (result){.code = ERR_SYSTEM, .os_error = errno, .what = what};
 }
 
+/* The same outcome, in words that tell which file or option it was about. */
+static inline RESULT reword(result outcome, const char *what)
+{
+    outcome.what = what;
+    return outcome;
+}
+
 /* "what", or "what: No such file or directory". Valid until the thread's next call. */
 const char *result_text(result outcome);

@@ -86,11 +86,8 @@ static RESULT on_connected(SSL **session)
 static RESULT say_hello(void)
 {
     SCOPED(secret_drop) struct secret *token = NULL;
-    result outcome = secret_load(state.options->token_file, &token);
-    if (failed(outcome)) {
-        outcome.what = "cannot read a token from --token-file";
-        return outcome;
-    }
+    TRY(reword(secret_load(state.options->token_file, &token),
+               "cannot read a token from --token-file"));
 
     SCOPED(json_drop) json_t *hello = NULL;
     hello = json_pack("{ss ss so}", "type", "hello", "cell_id", state.options->cell_id, "token",

@@ -89,11 +89,7 @@ static RESULT make_context(void)
 static RESULT trust_link_ca(const char *path)
 {
     SCOPED(buffer_drop) struct buffer text = {0};
-    result outcome = file_read(path, 0, CA_FILE_MAX, &text);
-    if (failed(outcome)) {
-        outcome.what = "cannot read --link-ca";
-        return outcome;
-    }
+    TRY(reword(file_read(path, 0, CA_FILE_MAX, &text), "cannot read --link-ca"));
 
     SCOPED(bio_drop) BIO *bio = bio_over(&text);
     for (size_t count = 0;; count++) {
@@ -129,9 +125,8 @@ static RESULT publish_certificate(X509 *certificate, const char *own_dir)
     if (bio == NULL || PEM_write_bio_X509(bio, certificate) != 1)
         return fail(ERR_SYSTEM, "cannot encode the certificate");
     size_t size = (size_t)BIO_get_mem_data(bio, &text);
-    result outcome = file_create(path, 0644, span_of(text, size));
-    outcome.what = "cannot publish the certificate in --own-dir";
-    return outcome;
+    return reword(file_create(path, 0644, span_of(text, size)),
+                  "cannot publish the certificate in --own-dir");
 }
 
 static RESULT make_channel_session(const char *own_dir)
@@ -168,11 +163,8 @@ static RESULT pin_launcher(const char *peer_dir)
 {
     SCOPED(text_drop) char *path = text_format("%s/" CERTIFICATE_FILE, peer_dir);
     SCOPED(buffer_drop) struct buffer text = {0};
-    result outcome = file_read(path, O_NOFOLLOW, CERTIFICATE_FILE_MAX, &text);
-    if (failed(outcome)) {
-        outcome.what = "the launcher's certificate is not a small, regular, readable file";
-        return outcome;
-    }
+    TRY(reword(file_read(path, O_NOFOLLOW, CERTIFICATE_FILE_MAX, &text),
+               "the launcher's certificate is not a small, regular, readable file"));
 
     SCOPED(bio_drop) BIO *bio = bio_over(&text);
     char *label = NULL;
