@@ -1,14 +1,13 @@
 /* ampoule: the control plane, and the commands that use it. */
-#include <fcntl.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <sys/prctl.h>
 #include <unistd.h>
 
 #include "control-plane/cli/command.h"
 #include "control-plane/cli/say.h"
 #include "shared/json.h"
+#include "shared/self.h"
 
 static const struct command *const commands[] = {
     &run_command, &batch_command, &init_command, &serve_command, &audit_command, &verify_command,
@@ -16,14 +15,8 @@ static const struct command *const commands[] = {
 
 static RESULT prepare_process(void)
 {
-    /* Otherwise a database or a socket could be opened as 2, and have messages written to it. */
-    for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++) {
-        /* NOLINTNEXTLINE(android-cloexec-open): children are meant to inherit these three */
-        if (fcntl(fd, F_GETFD) < 0 && open("/dev/null", O_RDWR) != fd)
-            return fail_system("cannot open /dev/null");
-    }
-    if (prctl(PR_SET_DUMPABLE, 0) != 0)
-        return fail_system("cannot keep secrets out of core dumps");
+    TRY(self_fill_standard_descriptors());
+    TRY(self_hide_memory());
     /* Whoever started us may have ignored SIGCHLD, which would make waitpid fail. */
     if (signal(SIGPIPE, SIG_IGN) == SIG_ERR || signal(SIGCHLD, SIG_DFL) == SIG_ERR)
         return fail_system("cannot set up signals");

@@ -1,5 +1,4 @@
 /* PID 1 of a cell: it gives up its privileges, admits the sidecar, and runs what that asks for. */
-#include <fcntl.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -14,6 +13,7 @@
 #include "launcher/requests.h"
 #include "launcher/spawn.h"
 #include "shared/log.h"
+#include "shared/self.h"
 
 #ifdef __SANITIZE_ADDRESS__
 #include <sanitizer/asan_interface.h>
@@ -24,16 +24,6 @@ const char *__asan_default_options(void)
     return "detect_leaks=0";
 }
 #endif
-
-/* Otherwise a pipe or the channel could get one of their numbers. */
-static RESULT fill_standard_descriptors(void)
-{
-    for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++) {
-        if (fcntl(fd, F_GETFD) < 0 && open("/dev/null", O_RDWR | O_CLOEXEC) != fd)
-            return fail_system("cannot open /dev/null");
-    }
-    return OK;
-}
 
 static void on_connected(struct tls *tls, int fd)
 {
@@ -50,7 +40,7 @@ static RESULT run_cell(const struct options *options)
     if (getpid() != 1)
         return fail(ERR_DENIED, "the launcher must be PID 1 of a PID namespace");
     umask(S_IWGRP | S_IWOTH);
-    TRY(fill_standard_descriptors());
+    TRY(self_fill_standard_descriptors());
     TRY(children_setup());
     spawn_setup(options);
     TRY(privileges_drop());

@@ -3,11 +3,11 @@
 #include <fcntl.h>
 #include <sys/capability.h>
 #include <sys/prctl.h>
-#include <sys/resource.h>
 #include <unistd.h>
 
 #include "launcher/paths.h"
 #include "launcher/syscall_filter.h"
+#include "shared/self.h"
 
 static void capabilities_drop(cap_t *capabilities)
 {
@@ -66,25 +66,13 @@ static RESULT forbid_new_privileges(void)
     return OK;
 }
 
-static RESULT hide_memory(void)
-{
-    struct rlimit core = {0};
-
-    if (setrlimit(RLIMIT_CORE, &core) != 0 || getrlimit(RLIMIT_CORE, &core) != 0 ||
-        core.rlim_max != 0)
-        return fail_system("cannot turn core dumps off");
-    if (prctl(PR_SET_DUMPABLE, 0L, 0L, 0L, 0L) != 0 || prctl(PR_GET_DUMPABLE, 0L, 0L, 0L, 0L) != 0)
-        return fail_system("cannot make the launcher non-dumpable");
-    return OK;
-}
-
 result privileges_drop(void)
 {
     TRY(refuse_root());
     TRY(drop_bounding_set());
     TRY(drop_capabilities());
     TRY(forbid_new_privileges());
-    TRY(hide_memory());
+    TRY(self_hide_memory());
     return syscall_filter_install();
 }
 

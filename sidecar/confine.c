@@ -4,7 +4,6 @@
 #include <seccomp.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
-#include <sys/resource.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
@@ -35,13 +34,6 @@ struct condition {
     uint32_t mask;
     uint32_t value;
 };
-
-result confine_memory(void)
-{
-    if (setrlimit(RLIMIT_CORE, &(struct rlimit){0}) != 0 || prctl(PR_SET_DUMPABLE, 0, 0, 0, 0) != 0)
-        return fail_system("cannot turn core dumps and tracing off");
-    return OK;
-}
 
 static int add_rules(scmp_filter_ctx filter)
 {

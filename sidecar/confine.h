@@ -3,8 +3,5 @@
 
 #include "shared/result.h"
 
-/* No core dump, and no tracing or reading by a process of the same user. Before any secret. */
-RESULT confine_memory(void);
-
 /* No-new-privs, and an allowlist of system calls. After set-up, and before any peer is heard. */
 RESULT confine_system_calls(void);

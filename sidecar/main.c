@@ -2,6 +2,7 @@
 #include <stdio.h>
 
 #include "shared/loop.h"
+#include "shared/self.h"
 #include "sidecar/authority.h"
 #include "sidecar/channel.h"
 #include "sidecar/confine.h"
@@ -20,7 +21,7 @@ static void flush(void *unused)
 static RESULT run(const struct options *options)
 {
     TRY(end_prepare(options->kill_fd));
-    TRY(confine_memory());
+    TRY(self_hide_memory());
     TRY(tls_prepare(options->link_ca, options->own_dir));
     TRY(confine_system_calls());
 
