@@ -109,6 +109,23 @@ def test_stopped_processes_are_ended_too(local):
     server.assert_proven_gone(lease)
 
 
+def test_a_launcher_that_bubblewrap_left_before_it_was_recorded_is_ended(local):
+    server = local(pool())
+    lease = server.tenant.claim()
+    server.kill()
+    # As if the server had died before it read bubblewrap's report. Stopped, it cannot just leave.
+    (server.state_dir / "local" / lease.cell_id / "init.process").unlink()
+    launcher = cell_process(lease.cell_id, "ampoule-launcher")
+    launcher.kill(signal.SIGSTOP)
+    cell_process(lease.cell_id, "bwrap").kill()
+    try:
+        server.start()
+        server.assert_proven_gone(lease)
+    finally:
+        if launcher.is_running:
+            launcher.kill()
+
+
 def test_a_reused_pid_is_not_signalled(local):
     server = local(pool())
     gone, bystander = server.tenant.claim(), server.tenant.claim()

@@ -114,6 +114,8 @@ static RESULT hold_init(struct local_cell *cell, int64_t pid)
     if (init->pid != 0 || pid <= 0)
         return OK;
     result outcome = process_hold_child_of(init, (pid_t)pid, &cell->processes[ROLE_BWRAP]);
+    if (outcome.code == ERR_NOT_FOUND) /* it outlives a bubblewrap that is killed */
+        outcome = process_hold_by_mount(init, (pid_t)pid, cell->id);
     if (failed(outcome))
         return outcome.code == ERR_NOT_FOUND ? OK : outcome;
     watch_exit(cell, ROLE_INIT);

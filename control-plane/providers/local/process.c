@@ -12,6 +12,7 @@
 #include <unistd.h>
 
 #include "control-plane/providers/local/folder.h"
+#include "shared/file.h"
 
 /* The fields of /proc/PID/stat, numbered as in proc(5). */
 enum stat_field {
@@ -23,6 +24,7 @@ enum stat_field {
 
 #define FLAG_EXITING 0x4U
 #define BOOT_ID_SIZE 37
+#define MOUNTS_SIZE_MAX (16 * MIB)
 
 static RESULT read_stat(pid_t pid, enum stat_field field, unsigned long long *value)
 {
@@ -103,6 +105,15 @@ result process_hold_own(struct process *process, pid_t pid)
     return OK;
 }
 
+static RESULT keep_unless_failed(struct process *process, struct process *found, result check)
+{
+    if (failed(check))
+        process_release(found);
+    else
+        *process = *found;
+    return check;
+}
+
 result process_hold_child_of(struct process *process, pid_t pid, const struct process *parent)
 {
     struct process child = {0};
@@ -113,12 +124,21 @@ result process_hold_child_of(struct process *process, pid_t pid, const struct pr
     if (!process_is_running(&child) || !process_is_running(parent) ||
         (!failed(outcome) && (pid_t)parent_pid != parent->pid))
         outcome = fail(ERR_NOT_FOUND, "the process has gone");
+    return keep_unless_failed(process, &child, outcome);
+}
 
-    if (failed(outcome))
-        process_release(&child);
-    else
-        *process = child;
-    return outcome;
+result process_hold_by_mount(struct process *process, pid_t pid, const char *name)
+{
+    SCOPED(text_drop) char *path = text_format("/proc/%d/mountinfo", pid);
+    SCOPED(buffer_drop) struct buffer mounts = {0};
+    struct process orphan = {0};
+
+    TRY(hold(&orphan, pid));
+    result outcome = file_read(path, 0, MOUNTS_SIZE_MAX, &mounts);
+    if (!process_is_running(&orphan) ||
+        (!failed(outcome) && !span_contains(buffer_span(&mounts), span_of_text(name))))
+        outcome = fail(ERR_NOT_FOUND, "the process has gone");
+    return keep_unless_failed(process, &orphan, outcome);
 }
 
 bool process_is_running(const struct process *process)

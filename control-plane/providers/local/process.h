@@ -28,6 +28,9 @@ RESULT process_recall(struct process *process, const char *folder, const char *n
 RESULT process_hold_own(struct process *process, pid_t pid);
 RESULT process_hold_child_of(struct process *process, pid_t pid, const struct process *parent);
 
+/* The same for an orphan, which is known by the name in the path of one of its mounts. */
+RESULT process_hold_by_mount(struct process *process, pid_t pid, const char *name);
+
 /* Whether it is held and has not exited. A zombie has exited. */
 bool process_is_running(const struct process *process);
 
