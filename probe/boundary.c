@@ -65,6 +65,13 @@ void check_descriptors(struct check *check)
         check_add(check, COULD_NOT_RUN, "those of PID 1: %s", result_text(outcome));
 }
 
+bool kernel_is_gvisor(void)
+{
+    struct utsname system;
+
+    return uname(&system) == 0 && text_equal(system.version, GVISOR_VERSION);
+}
+
 static bool was_booted_by_kata(void)
 {
     SCOPED(stream_drop) FILE *stream = fopen("/proc/cmdline", "re");
@@ -82,7 +89,7 @@ void check_kernel(struct check *check, const struct pool *pool)
         check_cannot_read(check, "the kernel's name");
         return;
     }
-    bool is_gvisor = text_equal(system.version, GVISOR_VERSION);
+    bool is_gvisor = kernel_is_gvisor();
     bool wants_gvisor = text_equal(pool->runtime_class, "gvisor_lower_risk");
     bool wants_kata = text_equal(pool->runtime_class, "kata_microvm");
 

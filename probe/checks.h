@@ -14,6 +14,7 @@ void check_uids(struct check *check);
 void check_namespaces(struct check *check, const struct pool *pool);
 
 /* boundary.c */
+bool kernel_is_gvisor(void);
 void check_descriptors(struct check *check);
 void check_kernel(struct check *check, const struct pool *pool);
 void check_channel(struct check *check);

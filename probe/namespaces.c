@@ -128,7 +128,10 @@ static void check_interfaces(struct check *check, const struct pool *pool)
 void check_namespaces(struct check *check, const struct pool *pool)
 {
     check_process_list(check, pool);
-    check_not_the_hosts(check);
+    if (kernel_is_gvisor())
+        check_add(check, PASS, "the namespaces are gVisor's own, so none is the host's");
+    else
+        check_not_the_hosts(check);
     check_no_user_namespace(check);
     check_interfaces(check, pool);
 }

@@ -10,7 +10,7 @@ from support.cluster import kubernetes_pool
 
 def test_a_pod_passes_the_audit_with_or_without_a_libc(serve_pods, runtime):
     images = {"python": cluster.image("python"), "bare": cluster.image("launcher")}
-    pools = [kubernetes_pool(name, **runtime, warm=0, image=images[name]) for name in images]
+    pools = [kubernetes_pool(name, **runtime, image=images[name]) for name in images]
     server = serve_pods(*pools)
 
     for name in images:
