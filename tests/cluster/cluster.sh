@@ -284,6 +284,9 @@ make_cgroups() {
         dir=$mount${path%/}/$name
         mkdir -p "$dir"
         echo "$dir" >>"$S/run/cgroups"
+        if [ -e "$dir/cpu.shares" ]; then  # or all of it would weigh as much as one process
+            echo $((1024 * ${#COMPONENTS[@]})) >"$dir/cpu.shares"
+        fi
         if [ "$controllers" = cpuset ]; then  # a new cpuset is empty and admits nobody
             cat "$dir/../cpuset.cpus" >"$dir/cpuset.cpus"
             cat "$dir/../cpuset.mems" >"$dir/cpuset.mems"

@@ -5,7 +5,6 @@ import os
 import subprocess
 import sys
 import tarfile
-from pathlib import Path
 
 import pytest
 from support import cluster
@@ -17,7 +16,7 @@ from support.cluster import kubectl, wait_for
 pytestmark = cluster.needs_node
 
 MANIFESTS = ROOT / "manifests"
-HUMANEVAL = Path(os.environ.get("HUMANEVAL", ROOT / "../shared/data/HumanEval.jsonl.gz"))
+HUMANEVAL = ROOT.parent / "shared/data/HumanEval.jsonl.gz"
 
 
 class Installation:
@@ -117,7 +116,7 @@ def test_the_resident_example_answers(installed):
     assert json.loads(answer)["primes"] == 25
 
 
-@pytest.mark.skipif(not HUMANEVAL.exists(), reason="set HUMANEVAL to HumanEval.jsonl.gz")
+@pytest.mark.skipif(not HUMANEVAL.exists(), reason=f"{HUMANEVAL} is absent")
 def test_twenty_humaneval_problems_pass_in_twenty_pods(installed, tmp_path):
     tasks = installed.run(sys.executable, ROOT / "examples/humaneval.py", HUMANEVAL)
     (tmp_path / "tasks.jsonl").write_text("".join(tasks.splitlines(keepends=True)[:20]))

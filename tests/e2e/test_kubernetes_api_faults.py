@@ -306,8 +306,8 @@ def test_with_a_silent_watch_each_command_needs_a_direct_read(rig):
     link.accept().reply({})
     receive(pending).expect(200)
 
-    # A proxy's 404 says nothing about the pod.
-    for fault in (refuse(500, "InternalError"), lambda _: (404, b"no route")):
+    # A 404 that does not name the pod is about the path.
+    for fault in (refuse(500, "InternalError"), refuse(404, "NotFound")):
         rig.api.faults["get"] = [fault]
         lease.request("POST", "/commands", {"argv": ["true"]}).expect(503, "boundary_unverified")
 

@@ -88,7 +88,7 @@ class FakeKubernetes:
             if faults:
                 return faults.pop(0)(request)
             if request.name and request.name not in self.pods:
-                return failure(404, "NotFound")
+                return 404, {"reason": "NotFound", "details": {"name": request.name}}
             return getattr(self, request.action)(request)
 
     def store(self, pod, kind="MODIFIED"):

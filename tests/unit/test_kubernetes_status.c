@@ -121,6 +121,7 @@ static void a_death_is_blamed_on_its_cause(void **state)
         {"", false, ALIVE, STATES(RUNNING, WAITING)},
         {"sidecar_lost", false, ALIVE, STATES(EXITED(1), EXITED(137))},
         {"sidecar_lost", false, ALIVE, STATES(RUNNING, EXITED(1))},
+        {"", false, ALIVE, STATES(EXITED(0), RUNNING)},
         {"sandbox_lost", false, ALIVE, STATES(EXITED(128), EXITED(128))},
         {"launcher_lost", false, ALIVE, STATES(EXITED(137), EXITED(1))},
         {"pod_deleted", false, DELETING, STATES(EXITED(137), EXITED(137))},

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "control-plane/common/alarm.h"
+#include "control-plane/providers/kubernetes/object.h"
 #include "control-plane/providers/kubernetes/transfers.h"
 
 /* Of one reply, or of what a stream has sent and we have not yet handled. */
@@ -127,6 +128,7 @@ static void conclude(struct api_request *request)
         .object = is_success(status) ? body : NULL,
         .reason = json_get_text(body, "reason"),
         .message = message,
+        .is_absent = status == API_NOT_FOUND && object_text(body, "details.name") != NULL,
         .in_doubt = request->unanswered > 0,
     };
     struct api_call call = request->call;
@@ -313,9 +315,4 @@ void kube_api_drop(struct api **api)
     credentials_drop(&(*api)->credentials);
     free(*api);
     *api = NULL;
-}
-
-bool api_says_absent(const struct api_reply *reply)
-{
-    return reply->status == API_NOT_FOUND && text_equal(reply->reason, "NotFound");
 }

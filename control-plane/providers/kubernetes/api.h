@@ -22,6 +22,7 @@ struct api_reply {
     json_t *object;      /* NULL unless the request succeeded; always NULL for a stream */
     const char *reason;  /* of a failure, as the server names it; may be NULL */
     const char *message; /* of a failure, for a person */
+    bool is_absent;      /* no such object; a 404 for a path that is not served does not count */
     bool in_doubt;       /* it was sent and may take effect, whatever the status says */
 };
 
@@ -49,6 +50,3 @@ struct api_request *api_send(struct api *api, const struct api_call *call);
 
 /* Its `done` is not called. Does nothing to NULL. */
 void api_cancel(struct api_request **request);
-
-/* Whether the object was not there, as opposed to some proxy not knowing the path. */
-bool api_says_absent(const struct api_reply *reply);

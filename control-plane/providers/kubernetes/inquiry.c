@@ -66,7 +66,7 @@ static void answer_unknown(struct inquiry *inquiry, const struct api_reply *repl
 static void on_class(void *owner, const struct api_reply *reply)
 {
     struct inquiry *inquiry = owner;
-    if (reply->object == NULL && !api_says_absent(reply)) {
+    if (reply->object == NULL && !reply->is_absent) {
         answer_unknown(inquiry, reply);
         return;
     }
@@ -78,7 +78,7 @@ static void on_pod(void *owner, const struct api_reply *reply)
 {
     struct inquiry *inquiry = owner;
     struct kube_cell *cell = inquiry->cell;
-    if (api_says_absent(reply)) {
+    if (reply->is_absent) {
         kube_cell_saw_absence(cell);
         answer(inquiry, VERDICT_NO);
         return;

@@ -58,7 +58,7 @@ static void on_looked(void *owner, const struct api_reply *reply)
 {
     struct kube_cell *cell = owner;
     cell->request = NULL;
-    if (api_says_absent(reply)) {
+    if (reply->is_absent) {
         /* The create in doubt may yet land. Only taking the name ourselves shuts it out. */
         cell->look_first = false;
         kube_cell_wake(cell);
@@ -97,7 +97,7 @@ static void on_gate_lifted(void *owner, const struct api_reply *reply)
     cell->request = NULL;
     if (reply->object == NULL) {
         cell->needs_inspection = true;
-        if (api_says_absent(reply))
+        if (reply->is_absent)
             kube_cell_saw_absence(cell);
         note_failure(cell, reply);
         return;

@@ -112,10 +112,10 @@ static struct finding container_exit(const json_t *pod)
     if (exit_code(sidecar) >= KILLED_BY_SIGNAL && exit_code(workload) >= KILLED_BY_SIGNAL)
         return finding_of("sandbox_lost", "both containers were killed at once; some runtimes "
                                           "report no more of a sandbox that ran out of memory");
-    /* Each exits when it loses the other, so one that was killed went first. */
+    /* Each exits when it loses the other, the launcher with 0, and either may be reported first. */
     if (exit_code(sidecar) >= KILLED_BY_SIGNAL)
         return exited("sidecar_lost", sidecar);
-    if (exit_code(workload) >= 0)
+    if (exit_code(workload) > 0)
         return exited("launcher_lost", workload);
     return exit_code(sidecar) >= 0 ? exited("sidecar_lost", sidecar) : NO_FINDING;
 }

@@ -67,7 +67,7 @@ static void on_read_for_stop(void *owner, const struct api_reply *reply)
         kube_cell_wake(cell);
     } else if (reply->object != NULL) {
         proceed_with(cell, reply->object);
-    } else if (api_says_absent(reply)) {
+    } else if (reply->is_absent) {
         /* That proves nothing, but the feed may still bring the pod's last status. */
         kube_cell_saw_absence(cell);
         kube_cell_wake(cell);
@@ -107,7 +107,7 @@ static void on_finalizer_lifted(void *owner, const struct api_reply *reply)
 {
     struct kube_cell *cell = owner;
     cell->request = NULL;
-    if (reply->object != NULL || api_says_absent(reply)) {
+    if (reply->object != NULL || reply->is_absent) {
         kube_cell_free(cell);
         return;
     }
@@ -130,7 +130,7 @@ static void on_read_for_discard(void *owner, const struct api_reply *reply)
     struct kube_cell *cell = owner;
     const char *uid = pod_uid(reply->object);
     cell->request = NULL;
-    if (api_says_absent(reply)) {
+    if (reply->is_absent) {
         kube_cell_free(cell);
     } else if (uid == NULL) {
         retry_after(cell, reply);
