@@ -5,7 +5,7 @@ K8S_PYTEST = $(VENV)/bin/pytest tests/cluster $(K8S_PYTEST_ARGS)
 .PHONY: test-k8s
 test-k8s:
 	@$(PACKAGES) install $(TEST_PACKAGES) images $(if $(K8S_KUBECONFIG),,cluster)
-	@$(MAKE) $(PARALLEL) $(VENV)/installed $(PROGRAMS) images
+	@$(MAKE) $(PARALLEL) $(VENV)/installed $(PROGRAMS) image-archives
 ifdef K8S_KUBECONFIG
 	AMPOULE_BUILD=$(abspath $(BUILD)) $(K8S_PYTEST)
 else
