@@ -167,7 +167,7 @@ def changes():
 
 
 def test_a_change_to_a_leased_pod_ends_its_cell(api, serve_pods, namespace):
-    server = serve_pods(kubernetes_pool(target=len(changes()), warm=0))
+    server = serve_pods(kubernetes_pool(target=len(changes())))
     leases = {detail: server.tenant.claim() for detail in changes()}
     for detail, (subresource, patch) in changes().items():
         api.patch(namespace.pod_path(leases[detail].cell_id) + subresource, patch)

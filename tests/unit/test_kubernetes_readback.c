@@ -158,22 +158,22 @@ static void expect_caught(struct sweep *sweep, const char *what)
 }
 
 /* NOLINTNEXTLINE(misc-no-recursion) */
-static void change_each_field(struct sweep *sweep, json_t *value)
+static void change_each_field(struct sweep *sweep, json_t *node)
 {
-    for (size_t i = 0; i < json_array_size(value); i++)
-        change_each_field(sweep, json_array_get(value, i));
+    for (size_t i = 0; i < json_array_size(node); i++)
+        change_each_field(sweep, json_array_get(node, i));
 
-    SCOPED(json_drop) json_t *original = json_is_object(value) ? json_copy(value) : NULL;
+    SCOPED(json_drop) json_t *original = json_is_object(node) ? json_copy(node) : NULL;
     const char *key = NULL;
     json_t *member = NULL;
     json_object_foreach (original, key, member) {
         if (text_equal(key, "requests"))
             continue;
-        json_object_del(value, key);
+        json_object_del(node, key);
         expect_caught(sweep, key);
-        json_object_set_new(value, key, json_string("1m"));
+        json_object_set_new(node, key, json_string("1m"));
         expect_caught(sweep, key);
-        json_object_set(value, key, member);
+        json_object_set(node, key, member);
         change_each_field(sweep, member);
     }
 }

@@ -57,6 +57,7 @@ static void break_off(struct api_request *request, const char *why)
 }
 
 /* libcurl sends again by itself when a kept connection turns out dead, so each send is counted. */
+/* NOLINTNEXTLINE(readability-non-const-parameter): the signature is libcurl's */
 static int on_send(void *owner, char *peer, char *local, int peer_port, int local_port)
 {
     (void)peer, (void)local, (void)peer_port, (void)local_port;
