@@ -80,6 +80,17 @@ static void a_container_with_no_status_withholds_the_proof(void **state)
     assert_false(is_proof(pod));
 }
 
+static void a_debugger_that_the_kubelet_never_saw_does_not_hold_a_finished_pod(void **state)
+{
+    SCOPED(json_drop)
+    json_t *pod =
+        pod_of(DELETING PHASE_BY_KUBELET, STATES(EXITED(1), EXITED(0)) FAILED(SANDBOX("False")));
+    (void)state;
+    json_object_set_new(json_object_get(pod, "spec"), "ephemeralContainers",
+                        json_of("[{'name': 'debugger'}]"));
+    assert_true(is_proof(pod));
+}
+
 static void a_debugger_that_never_started_does_not_hold_a_finished_pod(void **state)
 {
     SCOPED(json_drop)
@@ -156,6 +167,7 @@ int main(void)
         cmocka_unit_test(only_the_kubelets_last_word_is_proof),
         cmocka_unit_test(a_container_with_no_status_withholds_the_proof),
         cmocka_unit_test(a_debugger_that_never_started_does_not_hold_a_finished_pod),
+        cmocka_unit_test(a_debugger_that_the_kubelet_never_saw_does_not_hold_a_finished_pod),
         cmocka_unit_test(a_pod_with_no_node_is_gone_once_it_is_deleted),
         cmocka_unit_test(a_death_is_blamed_on_its_cause),
         cmocka_unit_test(a_containers_last_words_cannot_forge_a_line),

@@ -8,10 +8,11 @@
 static const struct {
     const char *specs;
     const char *statuses;
+    bool may_come_late; /* after the kubelet's last report, so that it never gets a status */
 } container_lists[] = {
-    {"spec.initContainers", "status.initContainerStatuses"},
-    {"spec.containers", "status.containerStatuses"},
-    {"spec.ephemeralContainers", "status.ephemeralContainerStatuses"},
+    {"spec.initContainers", "status.initContainerStatuses", false},
+    {"spec.containers", "status.containerStatuses", false},
+    {"spec.ephemeralContainers", "status.ephemeralContainerStatuses", true},
 };
 
 static const struct {
@@ -157,7 +158,8 @@ static struct census count_containers(const json_t *pod)
             const json_t *status = array_find(statuses, "name", name);
             if (json_is_object(object_at(status, "state.terminated")))
                 census.terminated++;
-            else if (json_is_object(object_at(status, "state.waiting")))
+            else if (json_is_object(object_at(status, "state.waiting")) ||
+                     (status == NULL && container_lists[list].may_come_late))
                 census.unstarted++;
             else
                 census.others++;
