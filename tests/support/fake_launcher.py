@@ -19,9 +19,9 @@ class FakeLauncher:
         self.activation = None
         shutil.copy(key_pair.certificate, folder / "launcher" / "certificate.pem")
 
-    def accept(self):
+    def accept(self, channel="channel/socket"):
         """Only now starts to listen, so a sidecar that is running has had to dial again."""
-        self.listener.bind(str(self.folder / "channel" / "socket"))
+        self.listener.bind(str(self.folder / channel))
         self.listener.listen()
         connection, _ = self.listener.accept()
         connection.settimeout(PATIENCE)
