@@ -18,7 +18,7 @@ bool activation_is_done(void)
 }
 
 /* Reads only the form that clock_format writes, and proves it by writing it again. */
-static RESULT parse_expiry(const char *text, int64_t *wall)
+result activation_parse_expiry(const char *text, int64_t *wall)
 {
     struct tm parts = {0};
     const char *fraction = text != NULL ? strptime(text, "%Y-%m-%dT%H:%M:%S.", &parts) : NULL;
@@ -43,7 +43,7 @@ static RESULT activate(json_t *activation)
 
     if (!text_equal(json_get_text(activation, "type"), "activation"))
         return fail(ERR_INVALID, "activation must be an object of that type");
-    TRY(parse_expiry(json_get_text(activation, "expires_at"), &expiry));
+    TRY(activation_parse_expiry(json_get_text(activation, "expires_at"), &expiry));
     int64_t left = expiry - clock_wall();
     if (left <= 0)
         return fail(ERR_CONFLICT, "the lease has expired");

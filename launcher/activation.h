@@ -7,3 +7,5 @@
 RESULT activation_take(struct stream *stream, json_t *request);
 
 bool activation_is_done(void);
+
+RESULT activation_parse_expiry(const char *text, int64_t *wall);

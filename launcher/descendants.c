@@ -34,6 +34,14 @@ void descendants_take_mark(rlim_t mark)
     (void)setrlimit(RLIMIT_RSS, &(struct rlimit){.rlim_cur = mark, .rlim_max = mark});
 }
 
+/* The line is "PID (NAME) STATE PARENT ...", and NAME may hold anything. */
+pid_t descendants_parent_in(const char *stat_line)
+{
+    const char *rest = strrchr(stat_line, ')');
+    const size_t skipped = strlen(") S ");
+    return rest != NULL && strlen(rest) > skipped ? (pid_t)strtol(&rest[skipped], NULL, 10) : 0;
+}
+
 /* 0 if the process has gone. */
 static pid_t parent_of(pid_t pid)
 {
@@ -43,11 +51,7 @@ static pid_t parent_of(pid_t pid)
     if (failed(file_read(path, 0, STAT_MAX, &line)))
         return 0;
     buffer_append(&line, span_of("", 1));
-
-    /* The line is "PID (NAME) STATE PARENT ...", and NAME may hold anything. */
-    const char *rest = strrchr((const char *)buffer_span(&line).data, ')');
-    const size_t skipped = strlen(") S ");
-    return rest != NULL && strlen(rest) > skipped ? (pid_t)strtol(&rest[skipped], NULL, 10) : 0;
+    return descendants_parent_in((const char *)buffer_span(&line).data);
 }
 
 static int compare_pids(const void *a, const void *b)

@@ -14,5 +14,8 @@ rlim_t descendants_new_mark(void);
 /* In the command's first process. Where the kernel refuses, sessions and parents still tell. */
 void descendants_take_mark(rlim_t mark);
 
+/* From the text of /proc/PID/stat. 0 if it is cut short. */
+pid_t descendants_parent_in(const char *stat_line);
+
 /* Kills the leader, which must not be reaped yet, its session, all with the mark, and theirs. */
 void descendants_kill(pid_t leader, rlim_t mark);

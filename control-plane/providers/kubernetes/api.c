@@ -90,18 +90,18 @@ static void on_finished(void *owner, CURLcode code)
     alarm_set(request->step, 0);
 }
 
-static RESULT deliver_lines(struct api_request *request)
+result api_deliver_lines(const struct api_call *call, struct buffer *received)
 {
-    while (request->received.size > 0) {
-        struct span rest = buffer_span(&request->received);
+    while (received->size > 0) {
+        struct span rest = buffer_span(received);
         const uint8_t *end = memchr(rest.data, '\n', rest.size);
         if (end == NULL)
             break;
         struct span line = span_take(&rest, (size_t)(end - rest.data) + 1);
         SCOPED(json_drop) json_t *object = NULL;
         TRY(json_read(line, JSON_DEPTH_MAX, &object));
-        buffer_consume(&request->received, line.size);
-        TRY(request->call.streamed(request->call.owner, object));
+        buffer_consume(received, line.size);
+        TRY(call->streamed(call->owner, object));
     }
     return OK;
 }
@@ -163,7 +163,7 @@ static void on_step(void *owner)
         return;
     }
     if (request->call.streamed != NULL && is_success(status_of(request))) {
-        result outcome = deliver_lines(request);
+        result outcome = api_deliver_lines(&request->call, &request->received);
         if (failed(outcome))
             break_off(request, result_text(outcome));
     }

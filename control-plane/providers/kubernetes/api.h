@@ -50,3 +50,6 @@ struct api_request *api_send(struct api *api, const struct api_call *call);
 
 /* Its `done` is not called. Does nothing to NULL. */
 void api_cancel(struct api_request **request);
+
+/* Takes each whole line off what a stream has received, and hands it to `streamed`. */
+RESULT api_deliver_lines(const struct api_call *call, struct buffer *received);

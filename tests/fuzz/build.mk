@@ -1,0 +1,58 @@
+# `make test` replays each target's seeds. `make fuzz` searches for new inputs. See docs/fuzzing.md.
+FUZZERS := $(patsubst tests/fuzz/fuzz_%.c,%,$(sort $(wildcard tests/fuzz/fuzz_*.c)))
+FUZZ ?= $(FUZZERS)
+SECONDS ?= 60
+
+# A libFuzzer build is a sanitized build by Clang, with coverage, in a folder of its own.
+FUZZ_BUILD := build/fuzz
+FUZZ_FLAGS := BUILD=$(FUZZ_BUILD) CC=clang SANITIZE=1 \
+              CFLAGS='-O1 -gline-tables-only -fsanitize=fuzzer-no-link'
+
+# What each target links besides the control plane's archive, and what it has stand-ins for.
+FUZZ_WITH_wire := tests/fuzz/script.c
+FUZZ_WITH_sanitize := tests/fuzz/leased.c $(addprefix sidecar/,answers.c authority.c sanitize.c)
+FUZZ_WITH_sidecar := tests/fuzz/leased.c tests/fuzz/script.c \
+                     $(filter-out $(addprefix sidecar/,absent.c confine.c connection.c end.c main.c \
+                                                       options.c resolve.c tls.c),$(SIDECAR))
+FUZZ_WITH_launcher := $(filter-out launcher/main.c,$(LAUNCHER))
+FUZZ_LIBS_launcher := $(LAUNCHER_LIBS)
+FUZZ_WRAP_cli := client_attempt client_should_retry fsync write
+FUZZ_WRAP_config := access file_read realpath
+FUZZ_WRAP_kubernetes := api_send
+FUZZ_WRAP_local := kernel_read
+
+fuzz_inputs = $(call objects,tests/fuzz/fuzz_$(1).c tests/fuzz/fuzz.c $(FUZZ_WITH_$(1))) \
+              $(BUILD)/control-plane.a
+fuzz_link = $(call link,-pie $(1) $(addprefix -Xlinker --wrap=,$(FUZZ_WRAP_$*)) \
+                        $(or $(FUZZ_LIBS_$*),$(CONTROL_PLANE_LIBS)))
+
+REPLAYERS := $(addprefix $(BUILD)/tests/replay_,$(FUZZERS))
+LIBFUZZERS := $(addprefix $(BUILD)/tests/fuzz_,$(FUZZERS))
+$(foreach name,$(FUZZERS),$(eval \
+    $(BUILD)/tests/replay_$(name) $(BUILD)/tests/fuzz_$(name): $(call fuzz_inputs,$(name))))
+
+$(REPLAYERS): $(BUILD)/tests/replay_%: $(call objects,tests/fuzz/replay.c)
+	@mkdir -p $(@D)
+	$(call fuzz_link)
+
+$(LIBFUZZERS): $(BUILD)/tests/fuzz_%: $(call objects,tests/fuzz/mutate.c)
+	@mkdir -p $(@D)
+	$(call fuzz_link,-fsanitize=fuzzer)
+
+TEST_TARGETS += test-seeds
+TEST_HELPERS += $(REPLAYERS)
+test-seeds: $(REPLAYERS)
+	@status=0; for name in $(FUZZERS); do \
+	    echo "$(BUILD)/tests/replay_$$name"; \
+	    said=$$(timeout 600 $(BUILD)/tests/replay_$$name tests/fuzz/seeds/$$name/* 2>&1) || \
+	        { echo "$$said"; echo "FAILED: the seeds of $$name"; status=1; }; \
+	done; exit $$status
+
+.PHONY: fuzz fuzzers
+fuzz:
+	@$(PACKAGES) install build fuzz
+	@$(MAKE) $(PARALLEL) $(FUZZ_FLAGS) fuzzers
+	@tests/fuzz/run.sh $(FUZZ_BUILD) $(SECONDS) $(FUZZ)
+
+fuzzers: $(addprefix $(BUILD)/tests/fuzz_,$(FUZZ))
+	@:

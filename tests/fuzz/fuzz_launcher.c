@@ -1,0 +1,120 @@
+/* What the launcher reads: lines on its socket, a lease's expiry, and /proc/PID/stat. */
+#include <unistd.h>
+
+#include "launcher/activation.h"
+#include "launcher/descendants.h"
+#include "launcher/socket.h"
+#include "shared/address.h"
+#include "shared/loop.h"
+#include "tests/fuzz/fuzz.h"
+
+#define PIECES 5
+#define INPUT_MAX (64 * KIB) /* it is sent with nobody else to read it */
+
+static struct address socket_address;
+static json_t *handled;
+
+/* As the launcher's own does, it refuses a message with no type. */
+static RESULT handle(const json_t *message)
+{
+    if (json_get_text(message, "type") == NULL)
+        return fail(ERR_INVALID, "there is no type");
+    json_array_append_new(handled, json_deep_copy(message));
+    return OK;
+}
+
+/* The messages before the first bad line. True if there is no bad line. */
+static bool read_plainly(struct span input, json_t *messages)
+{
+    while (input.size > 0) {
+        SCOPED(json_drop) json_t *message = NULL;
+        struct span line = fuzz_take_line(&input);
+        if (line.size == 0)
+            continue;
+        if (failed(json_read(line, JSON_DEPTH_MAX + 1, &message)) ||
+            json_get_text(message, "type") == NULL)
+            return false;
+        json_array_append(messages, message);
+    }
+    return true;
+}
+
+static void on_tick(void *ticks)
+{
+    if (++*(int *)ticks == 2)
+        loop_stop();
+}
+
+static void before_sleep(void *ticks)
+{
+    static struct timer tick;
+    timer_start(&tick, 0, on_tick, ticks);
+}
+
+/* A client's slot is free once the loop has had one whole turn in which to see it gone. */
+static void notice_hang_up(void)
+{
+    int ticks = 0;
+    REQUIRE(!failed(loop_run(before_sleep, &ticks)));
+}
+
+/* However the bytes are cut, each line before a bad one is handled, and a bad one is answered. */
+static void check_socket(struct span input)
+{
+    SCOPED(fd_drop) int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
+    SCOPED(json_drop) json_t *expected = json_array();
+    bool is_good = read_plainly(input, expected);
+    const size_t piece_size = 1 + input.size / PIECES;
+    char reply[KIB];
+
+    json_array_clear(handled);
+    REQUIRE(connect(fd, &socket_address.any, socket_address.size) == 0);
+    while (input.size > 0) {
+        struct span piece = span_take(&input, piece_size);
+        (void)send(fd, piece.data, piece.size, MSG_NOSIGNAL);
+        socket_catch_up();
+    }
+    (void)shutdown(fd, SHUT_WR);
+    socket_catch_up();
+    REQUIRE(json_equal(handled, expected));
+    REQUIRE((recv(fd, reply, sizeof(reply), MSG_DONTWAIT) > 0) == !is_good);
+}
+
+static void check_expiry(const char *text)
+{
+    int64_t wall = 0;
+
+    if (!failed(activation_parse_expiry(text, &wall)))
+        REQUIRE(wall >= 0 && text_equal(clock_format(wall).text, text));
+}
+
+/* A process chooses its own name, and no name may pass for another parent. */
+static void check_stat(const char *text)
+{
+    SCOPED(text_drop) char *line = text_format("7 (%s) S 4242 7 7 0 -1\n", text);
+
+    REQUIRE(descendants_parent_in(line) == 4242);
+    (void)descendants_parent_in(text);
+}
+
+void fuzz_setup(void)
+{
+    SCOPED(text_drop) char *path = text_format("%s/socket", fuzz_scratch());
+    SCOPED(text_drop) char *address = text_format("unix:%s", path);
+
+    handled = json_array();
+    REQUIRE(!failed(address_parse(address, &socket_address)));
+    REQUIRE(!failed(socket_listen(path, handle)));
+}
+
+void fuzz_one(struct span input)
+{
+    SCOPED(text_drop) char *text = fuzz_text(input);
+    struct span rest = input;
+    SCOPED(text_drop) char *first_line = fuzz_text(fuzz_take_line(&rest));
+
+    check_socket(span_take(&input, INPUT_MAX));
+    notice_hang_up();
+    check_expiry(first_line);
+    check_stat(text);
+}

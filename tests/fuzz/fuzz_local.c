@@ -1,0 +1,90 @@
+/* What the local provider reads: its notes of processes, and /proc/PID/stat and status. */
+#include <string.h>
+#include <unistd.h>
+
+#include "control-plane/providers/local/boundary.h"
+#include "control-plane/providers/local/folder.h"
+#include "control-plane/providers/local/process.h"
+#include "tests/fuzz/fuzz.h"
+
+/* After the name, as far as the pending signals. The start time is 2222. */
+#define STAT_FIELDS "S 1 7 7 0 -1 0 0 0 0 0 0 0 0 0 20 0 1 0 2222 0 0 0 0 0 0 0 0 0 0\n"
+#define NAME_SIZE_MAX 64
+#define NOTE "note"
+
+static const char *kernel_text;
+
+STAND_IN(kernel_read);
+result stand_in_kernel_read(const char *path, char *text, size_t capacity)
+{
+    text_copy(text, capacity, strstr(path, "boot_id") != NULL ? "b" : kernel_text);
+    return OK;
+}
+
+static void remove_note(void)
+{
+    SCOPED(text_drop) char *path = text_format("%s/" NOTE, fuzz_scratch());
+    (void)unlink(path);
+}
+
+static bool is_recalled(void)
+{
+    struct process process = {0};
+    bool is_held = !failed(process_recall(&process, fuzz_scratch(), NOTE)) && process.is_held;
+
+    process_release(&process);
+    return is_held;
+}
+
+/* Whatever a process calls itself, its start time is read truly. Only our own pid is ever used. */
+static void check_identity(const char *text)
+{
+    SCOPED(text_drop) char *stat = text_format("7 (%.*s) " STAT_FIELDS, NAME_SIZE_MAX, text);
+    SCOPED(text_drop) char *truth = text_format("pid=%d,start=2222,boot=b", getpid());
+    SCOPED(text_drop) char *forged = text_format("pid=%d,%s", getpid(), text);
+    char noted[NOTE_SIZE];
+
+    kernel_text = stat;
+    remove_note();
+    REQUIRE(!failed(process_note(fuzz_scratch(), NOTE, getpid())));
+    REQUIRE(!failed(note_read(fuzz_scratch(), NOTE, noted)) && text_equal(noted, truth));
+    REQUIRE(is_recalled());
+
+    /* A process that is recalled will be killed, so no other note may stand for it. */
+    remove_note();
+    if (!failed(note_write(fuzz_scratch(), NOTE, forged)))
+        REQUIRE(is_recalled() == text_equal(forged, truth));
+
+    kernel_text = text;
+    remove_note();
+    if (!failed(process_note(fuzz_scratch(), NOTE, getpid())))
+        REQUIRE(is_recalled());
+}
+
+/* The kernel escapes a newline in a name, and nothing else in one can vouch for the process. */
+static void check_status(const char *name)
+{
+    const struct process init = {.pid = getpid()};
+    SCOPED(text_drop) char *status = NULL;
+
+    status = text_format("Name:\t%s\nUid:\t0\t0\nCapPrm:\t0000000000000001\nNoNewPrivs:\t1\n"
+                         "Seccomp:\t2\n",
+                         name);
+    kernel_text = status;
+    REQUIRE(failed(boundary_check_privileges(&init)) && number_after(status, "\nUid:") == 0);
+}
+
+void fuzz_setup(void)
+{
+}
+
+void fuzz_one(struct span input)
+{
+    SCOPED(text_drop) char *text = fuzz_text(input);
+    SCOPED(text_drop) char *first_line = fuzz_text(fuzz_take_line(&input));
+
+    check_identity(text);
+    check_identity(first_line);
+    check_status(first_line);
+    (void)number_after(text, "\noom_kill ");
+}
