@@ -122,6 +122,8 @@ static RESULT check_nothing_lost(const struct follower *follower, struct problem
     for (size_t i = 0; i < COUNT(follower->outlets); i++) {
         const struct outlet *outlet = &follower->outlets[i];
         const json_t *count = json_object_get(follower->execution->result, outlet->count_key);
+        if (json_integer_value(count) < outlet->written)
+            return complain(problem, ERR_PROTOCOL, "the command's output is malformed");
         int64_t lost = json_integer_value(count) - outlet->written;
         if (lost != 0)
             return complain(problem, ERR_PROTOCOL,

@@ -117,7 +117,8 @@ static void check_kubeconfig(void)
     if (failed(credentials_load(&config, &credentials, &problem)))
         check_refusal(&problem);
     else
-        REQUIRE(text_starts_with(credentials.server, "https:/"));
+        REQUIRE(text_starts_with(credentials.server, "https://") &&
+                strcspn(&credentials.server[strlen("https://")], "/") > 0);
 }
 
 void fuzz_setup(void)

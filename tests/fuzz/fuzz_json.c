@@ -1,8 +1,12 @@
-/* json_read, json_lossy, and the reader of a request's fields. */
+/* json_read, json_lossy, a command's output as JSON, and the reader of a request's fields. */
 #include <string.h>
 
+#include "control-plane/api/transcript.h"
 #include "control-plane/common/fields.h"
 #include "tests/fuzz/fuzz.h"
+
+#define TRANSCRIPT_PIECE (48 * KIB)
+#define STRADDLE_MAX 16
 
 /* NOLINTNEXTLINE(misc-no-recursion): json_read has bounded the depth */
 static int depth_of(json_t *value)
@@ -51,6 +55,32 @@ static void check_lossy(struct span input)
     for (size_t i = 0; i < text.size; i++)
         ascii -= text.data[i] < 0x80;
     REQUIRE(ascii == 0);
+}
+
+/* With the input lying across the end of a piece, the text is still that of the whole. */
+static void check_transcript(struct span input)
+{
+    static char filler[TRANSCRIPT_PIECE];
+    SCOPED(json_drop) json_t *body = json_pack("{s{si}}", "result", "exit_code", 0);
+    SCOPED(json_drop) json_t *answer = NULL;
+    SCOPED(buffer_drop) struct buffer text = {0};
+    struct buffer output = {0};
+
+    buffer_append(&output,
+                  span_of(memset(filler, 'x', sizeof(filler)), sizeof(filler) - input.size / 2));
+    buffer_append(&output, input);
+    SCOPED(json_drop) json_t *lossy = json_lossy(buffer_span(&output));
+    SCOPED(json_drop) json_t *exact = NULL;
+    if (!fuzz_same(json_span(lossy), buffer_span(&output)))
+        exact = base64_encode(buffer_span(&output));
+
+    struct transcript *transcript = transcript_new(body, output, (struct buffer){0});
+    while (transcript != NULL)
+        transcript_continue(&transcript, &text);
+    REQUIRE(!failed(json_read(buffer_span(&text), 2, &answer)));
+    const json_t *outcome = json_object_get(answer, "result");
+    REQUIRE(json_equal(json_object_get(outcome, "stdout"), lossy));
+    REQUIRE(fuzz_same_json(json_object_get(outcome, "stdout_base64"), exact));
 }
 
 static void check_scalars(struct fields *in)
@@ -116,6 +146,8 @@ void fuzz_one(struct span input)
     SCOPED(json_drop) json_t *value = NULL;
 
     check_lossy(input);
+    if (input.size <= STRADDLE_MAX)
+        check_transcript(input);
     if (failed(json_read(input, JSON_DEPTH_MAX, &value)))
         return;
     check_value(input, value);

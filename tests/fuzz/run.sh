@@ -8,18 +8,14 @@ shift 2
 seeds=$(dirname "$0")/seeds
 declare -A pids
 
-stop_all() {
-    kill "${pids[@]}" 2>/dev/null
-    exit 130
-}
-trap stop_all INT TERM
+trap 'kill "${pids[@]}" 2>/dev/null; exit 130' INT TERM
 
 mkdir -p "$build/findings" "$build/logs"
 for name in "$@"; do
     # New inputs go to the first folder, and so stay out of the seeds.
     mkdir -p "$build/corpus/$name"
-    "$build/tests/fuzz_$name" -max_total_time="$duration" -max_len=8192 -timeout=120 \
-        -print_final_stats=1 -artifact_prefix="$build/findings/$name-" \
+    "$build/tests/fuzz_$name" -max_total_time="$duration" -max_len=8192 -len_control=20 \
+        -timeout=120 -print_final_stats=1 -artifact_prefix="$build/findings/$name-" \
         "$build/corpus/$name" "$seeds/$name" >"$build/logs/$name.log" 2>&1 &
     pids[$name]=$!
 done

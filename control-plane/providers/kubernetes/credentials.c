@@ -94,6 +94,9 @@ static RESULT read_cluster(const struct kubeconfig *file, const json_t *cluster,
     const char *server = setting(cluster, "server");
     if (server == NULL || !text_starts_with(server, "https://"))
         return refuse(file, cluster, "server", "must start with https://");
+    /* Otherwise libcurl would take the start of a request's path for the host. */
+    if (strcspn(&server[strlen("https://")], "/") == 0)
+        return refuse(file, cluster, "server", "has no host");
     bool insecure = false;
     if (yaml_to_boolean(json_object_get(cluster, "insecure-skip-tls-verify"), &insecure) &&
         insecure)
