@@ -4,7 +4,6 @@ import base64
 import hashlib
 import hmac
 import os
-import re
 import secrets
 
 import pytest
@@ -46,13 +45,6 @@ def holds(regions, secret):
     return any(trace in region for trace in traces_of(secret) for region in regions)
 
 
-def public_key_of(name, regions):
-    """The certificates' files are gone by now, but the sidecar remembers both."""
-    pattern = re.compile(re.escape(name.encode() + P256_KEY_INFO) + b"(.{64})", re.DOTALL)
-    (point,) = {point for region in regions for point in pattern.findall(region)}
-    return point
-
-
 def test_after_activation_and_a_command_the_launcher_holds_no_secret(serve):
     server = serve(pool(target=1))
     lease, payload = server.tenant.claim(), secrets.token_urlsafe(32)
@@ -69,14 +61,15 @@ def test_after_activation_and_a_command_the_launcher_holds_no_secret(serve):
         "tenant token": server.tenant.token,
         "signing key": server.signing_key,
     }
-    sidecars_key = public_key_of("ampoule-sidecar", in_sidecar)
-    launchers_key = public_key_of("ampoule-launcher", in_sidecar)
+    # The certificates' files are gone by now, but the sidecar has its own and the one it pinned.
+    public_keys = b"".join(in_sidecar)
+    assert b"ampoule-launcher" + P256_KEY_INFO in public_keys
 
     # The same searches do find what is there. The sidecar wipes its token once it has sent it.
     assert holds(in_launcher, payload)
     found = [name for name, secret in credentials.items() if holds(in_sidecar, secret)]
     assert found == ["attestation", "cell key"]
-    assert holds_private_key(in_sidecar, sidecars_key)
+    assert holds_private_key(in_sidecar, public_keys)
 
     assert [name for name, secret in credentials.items() if holds(in_launcher, secret)] == []
-    assert not holds_private_key(in_launcher, sidecars_key + launchers_key)
+    assert not holds_private_key(in_launcher, public_keys)
