@@ -9,6 +9,7 @@ FUZZ_FLAGS := BUILD=$(FUZZ_BUILD) CC=clang SANITIZE=1 \
               CFLAGS='-O1 -gline-tables-only -fsanitize=fuzzer-no-link'
 
 # What each target links besides the control plane's archive, and what it has stand-ins for.
+FUZZ_WITH_audit := probe/shapes.c
 FUZZ_WITH_wire := tests/fuzz/script.c
 FUZZ_WITH_sanitize := tests/fuzz/leased.c $(addprefix sidecar/,answers.c authority.c sanitize.c)
 FUZZ_WITH_sidecar := tests/fuzz/leased.c tests/fuzz/script.c \

@@ -104,13 +104,15 @@ static void check_finding(struct finding finding)
 /* A pod is never proven gone unless it is being deleted, nor while its workload is said to run. */
 static void check_status(const json_t *pod)
 {
-    SCOPED(text_drop) char *proof = status_proof_of_deletion(pod);
+    SCOPED(text_drop) char *proof = status_proof_of_deletion(pod, false);
+    SCOPED(text_drop) char *strict_proof = status_proof_of_deletion(pod, true);
     const json_t *statuses = object_at(pod, "status.containerStatuses");
     const json_t *state = object_at(array_find(statuses, "name", POD_WORKLOAD), "state");
 
     check_finding(status_cause_of_death(pod, false));
     check_finding(status_cause_of_death(pod, true));
     check_finding(status_unschedulable(pod));
+    REQUIRE(proof != NULL || strict_proof == NULL);
     if (proof == NULL)
         return;
     REQUIRE(object_at(pod, "metadata.deletionTimestamp") != NULL);
