@@ -7,6 +7,7 @@
 
 #define CALLS 3
 #define PIECES 37
+#define SCRIPT_BYTES_MAX MIB /* a short script can ask for far more, which only slows the run */
 
 struct party {
     struct buffer heard; /* every event, in order */
@@ -153,7 +154,7 @@ void fuzz_one(struct span input)
     SCOPED(buffer_drop) struct buffer frames = {0};
 
     check_both_roles(input);
-    while (input.size > 0)
+    while (input.size > 0 && frames.size < SCRIPT_BYTES_MAX)
         script_encode(fuzz_take_line(&input), &frames);
     check_both_roles(buffer_span(&frames));
 }
