@@ -399,5 +399,8 @@ def test_a_channel_that_still_listens_fails(bwrap, outside):
 
 
 def test_a_search_that_is_not_proven_on_decoys_is_not_a_pass(bwrap):
-    verdicts = probe([*bwrap, "--remount-ro", "/tmp"]).not_passed()
-    assert [verdicts[name] for name in ("decoys", "processes", "files")] == ["could_not_run"] * 3
+    report = probe([*bwrap, "--remount-ro", "/tmp"])
+    assert report.not_passed()["decoys"] == "could_not_run"
+    for name in ("processes", "files"):
+        assert name in report.not_passed()
+        assert "not proven on the decoys" in report.lines(name, "could_not_run")
