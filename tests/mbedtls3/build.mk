@@ -1,6 +1,7 @@
 # `make test-mbedtls3` links the launcher with mbedTLS 3.6, and runs the tests that reach its TLS.
 # Only launcher/tls.c sees the library, so every other object is that of the ordinary build.
 MBEDTLS3 := $(BUILD)/mbedtls3
+MBEDTLS3_PROGRAMS := $(addprefix $(MBEDTLS3)/,$(notdir $(PROGRAMS)))
 MBEDTLS3_PREFIX ?= build/mbedtls3-library
 MBEDTLS3_TESTS := $(wildcard tests/e2e/test_launcher_*.py) tests/e2e/test_sidecar_real_launcher.py \
                   tests/e2e/test_boundary_memory.py
@@ -9,10 +10,10 @@ MBEDTLS3_TESTS := $(wildcard tests/e2e/test_launcher_*.py) tests/e2e/test_sideca
 test-mbedtls3:
 	@$(PACKAGES) install $(TEST_PACKAGES)
 	@CC='$(CC)' tests/mbedtls3/provide.sh $(MBEDTLS3_PREFIX)
-	@$(MAKE) $(PARALLEL) $(VENV)/installed $(addprefix $(MBEDTLS3)/,$(notdir $(PROGRAMS)))
+	@$(MAKE) $(PARALLEL) $(VENV)/installed $(MBEDTLS3_PROGRAMS)
 	AMPOULE_BUILD=$(abspath $(MBEDTLS3)) $(VENV)/bin/pytest $(PYTEST_ARGS) $(MBEDTLS3_TESTS)
 
-$(MBEDTLS3)/ampoule $(MBEDTLS3)/ampoule-sidecar: $(MBEDTLS3)/%: $(BUILD)/%
+$(filter-out %-launcher,$(MBEDTLS3_PROGRAMS)): $(MBEDTLS3)/%: $(BUILD)/%
 	@mkdir -p $(@D)
 	$(call show,COPY,$@) cp -f $< $@
 
