@@ -1,0 +1,82 @@
+"""Measures Ampoule against baselines taken in the same run. See docs/performance.md."""
+
+import argparse
+import os
+import sys
+from collections.abc import Callable
+from contextlib import closing
+from pathlib import Path
+from typing import NamedTuple
+
+from support.basics import ROOT
+
+from bench import claims, latency, report
+from bench.profiler import Profiler
+from bench.rig import Peer, Run
+
+
+class Benchmark(NamedTuple):
+    measure: Callable[[Run], list[report.Row]]
+    size: int
+    of: str
+
+
+BENCHMARKS = {
+    "latency": Benchmark(latency.measure, 300, "cells"),
+    "claims": Benchmark(claims.measure, 20_000, "claims"),
+}
+
+
+def parse_options() -> argparse.Namespace:
+    sizes = ", ".join(f"{name} ({b.size:,} {b.of})" for name, b in BENCHMARKS.items())
+    parser = argparse.ArgumentParser(prog="bench", description=__doc__, epilog=f"Names: {sizes}")
+    add = parser.add_argument
+    add("names", nargs="*", metavar="NAME", help="default: all that need no cluster")
+    add("--size", type=int, help="in place of each benchmark's own")
+    add("--perf", type=Path, metavar="FILE", help="perf record the measured parts into FILE")
+    add("--url", help="http://HOST:PORT of another server for claims to measure too")
+    add("--token-file", type=Path, help="a tenant's token on that server")
+    add("--signing-key-file", type=Path, help="that server's signing key")
+    add("--humaneval", type=Path, default=ROOT.parent / "shared/data/HumanEval.jsonl.gz")
+    options = parser.parse_intermixed_args()
+
+    if unknown := set(options.names) - set(BENCHMARKS):
+        parser.error(f"no benchmark is named {min(unknown)}; there are {', '.join(BENCHMARKS)}")
+    if options.size is not None and options.size < 1:
+        parser.error("--size must be at least 1")
+    other = [options.url, options.token_file, options.signing_key_file]
+    if any(other) and not all(other):
+        parser.error("--url, --token-file and --signing-key-file go together")
+    if options.url and not options.url.startswith("http://"):
+        parser.error("--url must start with http://")
+    return options
+
+
+def other_server(options: argparse.Namespace) -> Peer | None:
+    if not options.url:
+        return None
+    token, key = (
+        path.read_text().strip() for path in (options.token_file, options.signing_key_file)
+    )
+    return Peer(options.url, token, key)
+
+
+def main() -> None:
+    options = parse_options()
+    other = other_server(options)
+    load = os.getloadavg()[0]
+    rows = []
+    try:
+        with closing(Profiler(options.perf)) as profiler:
+            for name in options.names or BENCHMARKS:
+                benchmark = BENCHMARKS[name]
+                run = Run(options.size or benchmark.size, profiler, other, options.humaneval)
+                print(f"{name}: {run.size:,} {benchmark.of}", file=sys.stderr)
+                rows += benchmark.measure(run)
+    finally:
+        print(f"\n{report.table(rows)}\n\nA pair is p50 / p99, and a reach is judged at p50.")
+        print(f"{report.hardware()}; load {load:.1f} at the start")
+
+
+if __name__ == "__main__":
+    main()
