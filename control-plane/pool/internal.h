@@ -36,6 +36,7 @@ struct tracker {
 /* What is remembered of a configured pool. */
 struct pool_state {
     bool is_undecided;
+    int64_t keeps_surplus_until;
     int64_t failures; /* in a row */
     int64_t retry_at;
     char failure[REASON_SIZE];
@@ -113,6 +114,7 @@ void strays_act(struct fleet *fleet);
 
 /* pools.c */
 void pool_touch(struct fleet *fleet, const struct pool_config *pool);
+void pool_expect_retry(struct fleet *fleet, const struct pool_config *pool);
 void pools_touch_all(struct fleet *fleet);
 void pools_learn(struct fleet *fleet, const struct cell *cell);
 RESULT pools_decide(struct fleet *fleet);

@@ -3,6 +3,7 @@
 #include "control-plane/pool/internal.h"
 
 #define PROVISION_RETRY_FIRST 250
+#define CALLER_RETURN_TIME SECONDS(3)
 
 static struct pool_state *state_of(const struct fleet *fleet, const struct pool_config *pool)
 {
@@ -15,6 +16,13 @@ void pool_touch(struct fleet *fleet, const struct pool_config *pool)
         return;
     state_of(fleet, pool)->is_undecided = true;
     fleet->due.pools = 0;
+}
+
+/* A caller that waits in turns would otherwise lose, each time, the cell being made for it. */
+void pool_expect_retry(struct fleet *fleet, const struct pool_config *pool)
+{
+    if (pool != NULL)
+        state_of(fleet, pool)->keeps_surplus_until = fleet_now(fleet).steady + CALLER_RETURN_TIME;
 }
 
 void pools_touch_all(struct fleet *fleet)
@@ -34,7 +42,8 @@ void pools_learn(struct fleet *fleet, const struct cell *cell)
     int64_t now = fleet_now(fleet).steady;
 
     if (cell->phase == PHASE_READY) {
-        *state = (struct pool_state){.is_undecided = true};
+        state->failures = state->retry_at = 0;
+        state->failure[0] = state->failure_detail[0] = '\0';
     } else if (cell->phase == PHASE_STOPPING && cell_was_lost(cell)) {
         /* Cells that fail together count once. */
         if (now >= state->retry_at)
@@ -90,17 +99,28 @@ static enum pool_health health_of(const struct pool_state *state, int64_t now)
     return now < state->retry_at ? POOL_BACKING_OFF : POOL_RETRYING;
 }
 
-static RESULT decide(struct fleet *fleet, const struct pool_config *pool, enum pool_health health)
+static RESULT decide(struct fleet *fleet, const struct pool_config *pool, int64_t now)
 {
+    const struct pool_state *state = state_of(fleet, pool);
     struct counts counts = {0};
     TRY(store_counts(fleet->store, pool->tenant, pool->name, &counts));
 
-    struct pool_plan plan = pool_decide(pool, &counts, waiting_count(fleet, pool), health);
-    TRY(stop_surplus(fleet, pool, PHASE_READY, plan.stop_ready));
-    TRY(stop_surplus(fleet, pool, PHASE_PROVISIONING, plan.stop_provisioning));
+    struct pool_plan plan =
+        pool_decide(pool, &counts, waiting_count(fleet, pool), health_of(state, now));
+    if (now >= state->keeps_surplus_until) {
+        TRY(stop_surplus(fleet, pool, PHASE_READY, plan.stop_ready));
+        TRY(stop_surplus(fleet, pool, PHASE_PROVISIONING, plan.stop_provisioning));
+    }
     for (int64_t i = 0; i < plan.create; i++)
         TRY(intend_cell(fleet, pool));
     return OK;
+}
+
+/* When time alone will next change the pool's plan. */
+static int64_t next_change(const struct pool_state *state, int64_t now)
+{
+    return time_min(now < state->retry_at ? state->retry_at : NEVER,
+                    now < state->keeps_surplus_until ? state->keeps_surplus_until : NEVER);
 }
 
 result pools_decide(struct fleet *fleet)
@@ -112,12 +132,10 @@ result pools_decide(struct fleet *fleet)
         return OK;
     for (size_t i = 0; i < fleet->config->pool_count && !fleet->is_draining; i++) {
         struct pool_state *state = &fleet->pools[i];
-        enum pool_health health = health_of(state, now);
         if (state->is_undecided)
-            TRY(decide(fleet, &fleet->config->pools[i], health));
-        state->is_undecided = health == POOL_BACKING_OFF;
-        if (state->is_undecided)
-            next_due = time_min(next_due, state->retry_at);
+            TRY(decide(fleet, &fleet->config->pools[i], now));
+        state->is_undecided = next_change(state, now) != NEVER;
+        next_due = time_min(next_due, next_change(state, now));
     }
     fleet->due.pools = next_due;
     return OK;

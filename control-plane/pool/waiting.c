@@ -40,14 +40,20 @@ result waiting_join(struct fleet *fleet, struct claim *claim)
     return OK;
 }
 
-void fleet_claim_withdraw(struct fleet *fleet, struct claim *claim)
+static void leave_queue(struct fleet *fleet, struct claim *claim)
 {
-    if (!claim->is_waiting)
-        return;
     TAILQ_REMOVE(&fleet->waiting, claim, entry);
     claim->is_waiting = false;
     pool_touch(fleet, claim_pool(fleet, claim));
     fleet->context.needs_turn(fleet->context.owner);
+}
+
+void fleet_claim_withdraw(struct fleet *fleet, struct claim *claim)
+{
+    if (!claim->is_waiting)
+        return;
+    pool_expect_retry(fleet, claim_pool(fleet, claim));
+    leave_queue(fleet, claim);
 }
 
 /* False if it waits on. */
@@ -59,9 +65,11 @@ static bool try_to_answer(struct fleet *fleet, struct claim *claim)
 
     if (claim->is_connected(claim))
         attempt = claim_attempt(fleet, claim, &outcome, &cell);
+    else
+        pool_expect_retry(fleet, claim_pool(fleet, claim));
     if (!failed(attempt) && outcome == CLAIM_WAITS)
         return false;
-    fleet_claim_withdraw(fleet, claim);
+    leave_queue(fleet, claim);
     claim->answered(claim, attempt, !failed(attempt) && outcome == CLAIM_LEASED ? &cell : NULL);
     return true;
 }

@@ -11,10 +11,19 @@ from support.basics import PATIENCE, wait_for
 from support.cli import by_id, read_until, shell
 from support.client import BINDING, Lease
 from support.meddler import meddler
+from support.records import cells
 from support.server import pool
 
 UNAVAILABLE = 503, {"ok": False, "code": "unavailable", "message": ""}
 TOO_MANY = 429, {"ok": False, "code": "too_many_requests", "message": ""}
+SLOW_RESIDENT = """
+import os, signal, socket, time
+time.sleep(2.5)
+launcher = socket.socket(socket.AF_UNIX)
+launcher.connect(os.environ["AMPOULE_SOCKET"])
+launcher.sendall(b'{"type": "ready"}\\n')
+signal.pause()
+"""
 
 
 def test_each_listed_command_has_help(cli):
@@ -38,6 +47,14 @@ def test_what_init_writes_can_be_served_and_is_never_overwritten(cli):
     with cli.serving("home") as env:
         assert cli("run", "echo", "hi", env=env).stdout == b"hi\n"
     assert cli.leftovers() == []
+
+
+def test_a_cold_pool_serves_though_its_cell_takes_longer_than_a_turn_of_waiting(cli, serve):
+    server = serve(pool(warm=0, resident=["python3", "-c", SLOW_RESIDENT]))
+
+    assert cli("run", "echo", "hi", env=server.env).stdout == b"hi\n"
+
+    assert len(cells(server)) == 1
 
 
 def test_a_server_that_is_not_there_is_named(served_cli):
