@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from support.basics import ROOT
 
-from bench import claims, latency, report
+from bench import claims, footprint, history, humaneval, latency, pods, report, resident, throughput
 from bench.profiler import Profiler
 from bench.rig import Peer, Run
 
@@ -19,11 +19,20 @@ class Benchmark(NamedTuple):
     measure: Callable[[Run], list[report.Row]]
     size: int
     of: str
+    needs_cluster: bool = False
 
 
 BENCHMARKS = {
     "latency": Benchmark(latency.measure, 300, "cells"),
+    "runc": Benchmark(pods.measure_runc, 40, "pods", needs_cluster=True),
+    "gvisor": Benchmark(pods.measure_gvisor, 40, "pods", needs_cluster=True),
+    "resident": Benchmark(resident.measure, 200, "cells"),
     "claims": Benchmark(claims.measure, 20_000, "claims"),
+    "humaneval": Benchmark(humaneval.measure, 164, "tasks"),
+    "history": Benchmark(history.measure, 1_000_000, "past cells"),
+    "idle": Benchmark(footprint.measure_idle, 1000, "cells"),
+    "lives": Benchmark(footprint.measure_lives, 10_000, "cells"),
+    "throughput": Benchmark(throughput.measure, 128, "MiB"),
 }
 
 
@@ -34,6 +43,7 @@ def parse_options() -> argparse.Namespace:
     add("names", nargs="*", metavar="NAME", help="default: all that need no cluster")
     add("--size", type=int, help="in place of each benchmark's own")
     add("--perf", type=Path, metavar="FILE", help="perf record the measured parts into FILE")
+    add("--all-cpus", action="store_true", help="with --perf: the whole machine, not only our own")
     add("--url", help="http://HOST:PORT of another server for claims to measure too")
     add("--token-file", type=Path, help="a tenant's token on that server")
     add("--signing-key-file", type=Path, help="that server's signing key")
@@ -64,11 +74,12 @@ def other_server(options: argparse.Namespace) -> Peer | None:
 def main() -> None:
     options = parse_options()
     other = other_server(options)
+    names = options.names or [name for name, b in BENCHMARKS.items() if not b.needs_cluster]
     load = os.getloadavg()[0]
     rows = []
     try:
-        with closing(Profiler(options.perf)) as profiler:
-            for name in options.names or BENCHMARKS:
+        with closing(Profiler(options.perf, options.all_cpus)) as profiler:
+            for name in names:
                 benchmark = BENCHMARKS[name]
                 run = Run(options.size or benchmark.size, profiler, other, options.humaneval)
                 print(f"{name}: {run.size:,} {benchmark.of}", file=sys.stderr)

@@ -18,3 +18,8 @@ bench:
 	@$(PACKAGES) install $(TEST_PACKAGES)
 	@$(MAKE) $(PARALLEL) $(VENV)/installed $(PROGRAMS) $(BENCH_TIMER)
 	@$(BENCH_RUN) $(BENCH)
+
+bench-k8s:
+	@$(PACKAGES) install $(TEST_PACKAGES) images $(if $(K8S_KUBECONFIG),,cluster)
+	@$(MAKE) $(PARALLEL) $(VENV)/installed $(PROGRAMS) $(BENCH_TIMER) image-archives
+	@$(if $(K8S_KUBECONFIG),,tests/cluster/run.sh $(BUILD)) $(BENCH_RUN) $(or $(BENCH),runc gvisor)

@@ -1,4 +1,4 @@
-"""`perf record` of the whole machine, switched on only while Ampoule is being measured."""
+"""`perf record`, switched on only while Ampoule is being measured."""
 
 import os
 import signal
@@ -11,17 +11,19 @@ from pathlib import Path
 class Profiler:
     """With no file to write, it does nothing."""
 
-    def __init__(self, output: Path | None) -> None:
+    def __init__(self, output: Path | None, all_cpus: bool) -> None:
         self.process = None
         if output is None:
             return
         commands, self.commands = os.pipe()
         self.replies, replies = os.pipe()
-        command = ["perf", "record", "--all-cpus", "-g", f"--output={output}", "--delay=-1"]
+        command = ["perf", "record", "--quiet", "-g", f"--output={output}", "--delay=-1"]
+        command.append("--all-cpus" if all_cpus else f"--pid={os.getpid()}")
         command.append(f"--control=fd:{commands},{replies}")
         self.process = subprocess.Popen(command, pass_fds=(commands, replies))
         os.close(commands)
         os.close(replies)
+        self.tell(b"ping\n")  # it follows only the processes that start after it has attached
 
     def tell(self, command: bytes) -> None:
         if self.process:

@@ -1,11 +1,14 @@
 """What every benchmark is given, and the servers that it starts."""
 
+import json
+import subprocess
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from support.basics import PATIENCE, wait_for
+from support.basics import AMPOULE, PATIENCE, wait_for
 from support.server import Server, pool
 
 from bench.profiler import Profiler
@@ -54,3 +57,20 @@ def wait_until_ready(server: Server, count: int) -> None:
 def full_pool(count: int, **settings: object) -> Json:
     """All of its cells are warm, so nothing refills it while their leases are held."""
     return dict(pool(target=count, warm=count, **settings))
+
+
+def run_batch(tasks: list[Json], jobs: int, env: dict[str, str]) -> float:
+    """Times `ampoule batch`. Each task must pass, in a cell of its own that is then proven gone."""
+    text = "".join(json.dumps(task) + "\n" for task in tasks)
+    command = [AMPOULE, "batch", "-", "--jobs", str(jobs)]
+    began = time.perf_counter()
+    done = subprocess.run(command, input=text, env=env, capture_output=True, text=True)
+    took = time.perf_counter() - began
+
+    assert done.returncode == 0, done.stderr
+    results = [json.loads(line) for line in done.stdout.splitlines()]
+    assert len({result["cell_id"] for result in results}) == len(results) == len(tasks)
+    for result in results:
+        ending = (result["exit_code"], result["state"], result["provider_absent"])
+        assert ending == (0, "destroyed", True), result
+    return took

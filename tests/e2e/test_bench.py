@@ -1,10 +1,10 @@
 """Each benchmark still runs, at a tiny size. Nothing here depends on how long anything takes."""
 
+import json
 import os
 import subprocess
 import sys
 
-import pytest
 from support.basics import ROOT
 
 
@@ -25,14 +25,36 @@ def other(server, key_file="signing.key"):
     return ["--url", server.url, "--token-file", token, "--signing-key-file", key]
 
 
-@pytest.mark.parametrize(
-    ("name", "row"),
-    [
-        ("latency", "against the floor"),
-    ],
-)
-def test_a_benchmark_prints_its_row(name, row):
-    assert row in table_of(name, "--size", 2)
+def test_each_benchmark_prints_its_row():
+    rows = {
+        "latency": "against the floor",
+        "resident": "against a cold Python",
+        "history": "with 2 past",
+        "idle": "CPU of 2 idle cells",
+        "lives": "after 10 lives",
+        "throughput": "Streamed output",
+    }
+    table = table_of(*rows, "--size", 2)
+    assert [row for row in rows.values() if row not in table] == []
+
+
+def problem_file(folder, body):
+    problem = {
+        "task_id": "One/0",
+        "prompt": "def one():\n",
+        "canonical_solution": f"    {body}\n",
+        "test": "def check(candidate):\n    assert candidate() == 1\n",
+        "entry_point": "one",
+    }
+    (folder / "problems.jsonl").write_text(json.dumps(problem))
+    return folder / "problems.jsonl"
+
+
+def test_humaneval_is_timed_only_if_its_tasks_pass(tmp_path):
+    assert "1 tasks" in table_of("humaneval", "--humaneval", problem_file(tmp_path, "return 1"))
+    done = bench("humaneval", "--humaneval", problem_file(tmp_path, "return 2"))
+    assert done.returncode == 1
+    assert "HumanEval" not in done.stdout
 
 
 def test_the_claim_benchmark_also_measures_the_server_at_a_url(serve):
