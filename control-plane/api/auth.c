@@ -29,6 +29,9 @@ static RESULT identify(const struct api_context *context, const struct secret *t
         caller->role = ROLE_OPERATOR;
     for (size_t i = 0; i < config->tenant_count; i++) {
         if (secret_equal(token, config->tenants[i].token)) {
+            if (config->tenants[i].token_is_refused)
+                return fail(ERR_DENIED, "the token is from before the control plane was restored "
+                                        "from a backup; its operator must issue a new one");
             caller->role = ROLE_TENANT;
             TEXT_COPY(caller->tenant, config->tenants[i].name);
         }

@@ -40,8 +40,10 @@ struct command {
 };
 
 extern const struct command audit_command;
+extern const struct command backup_command;
 extern const struct command batch_command;
 extern const struct command init_command;
+extern const struct command restore_command;
 extern const struct command run_command;
 extern const struct command serve_command;
 extern const struct command verify_command;

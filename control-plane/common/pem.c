@@ -1,10 +1,10 @@
 #include "control-plane/common/pem.h"
 
 #include <fcntl.h>
-#include <libgen.h>
 #include <stdio.h>
 #include <unistd.h>
 
+#include "control-plane/common/tree.h"
 #include "shared/file.h"
 
 #define FILE_SIZE_MAX (16 * KIB)
@@ -40,12 +40,9 @@ static RESULT save(const char *path, struct span content)
     if (file < 0)
         return fail_system("cannot create the file");
     TRY(file_write_all(file, content));
-
-    SCOPED(text_drop) char *copy = text_clone(path);
-    SCOPED(fd_drop) int folder = open(dirname(copy), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    if (folder < 0 || fsync(file) != 0 || rename(draft, path) != 0 || fsync(folder) != 0)
+    if (fsync(file) != 0 || rename(draft, path) != 0)
         return fail_system("cannot save the file");
-    return OK;
+    return tree_sync_parent(path);
 }
 
 result pem_read_or_create(const char *path, bool (*generate)(BIO *pem), BIO **pem)

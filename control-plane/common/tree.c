@@ -1,9 +1,12 @@
 #include "control-plane/common/tree.h"
 
+#include <fcntl.h>
 #include <ftw.h>
+#include <libgen.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #define OPEN_FOLDERS_MAX 16
 
@@ -20,6 +23,18 @@ result tree_make(const char *path)
     /* With its last slash, the name of anything but a folder fails. */
     struct stat status;
     return stat(prefix, &status) == 0 ? OK : fail_system("cannot make the folder");
+}
+
+result tree_sync(const char *folder)
+{
+    SCOPED(fd_drop) int fd = open(folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    return fd >= 0 && fsync(fd) == 0 ? OK : fail_system("cannot flush its folder");
+}
+
+result tree_sync_parent(const char *path)
+{
+    SCOPED(text_drop) char *copy = text_clone(path);
+    return tree_sync(dirname(copy));
 }
 
 static int remove_entry(const char *path, const struct stat *status, int type, struct FTW *place)

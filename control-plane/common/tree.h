@@ -6,5 +6,9 @@
 /* Makes the folder and any parents that are missing. */
 RESULT tree_make(const char *path);
 
+/* A new name is durable only once the folder that holds it has been synced. */
+RESULT tree_sync(const char *folder);
+RESULT tree_sync_parent(const char *path);
+
 /* Removes the folder, if there is one, and all in it. Follows no symlink and enters no mount. */
 RESULT tree_remove(const char *path);

@@ -22,6 +22,7 @@ enum provider_kind {
 struct tenant_config {
     char name[NAME_SIZE];
     struct secret *token;
+    bool token_is_refused; /* since a restore; the server looks it up in its store */
 };
 
 struct pool_config {

@@ -2,13 +2,13 @@
 
 #include <fcntl.h>
 #include <inttypes.h>
-#include <libgen.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "control-plane/common/tree.h"
 #include "control-plane/config/config.h"
 #include "control-plane/config/values.h"
 #include "shared/file.h"
@@ -75,14 +75,10 @@ static RESULT settle(struct init_options *options, struct problem *problem)
     return OK;
 }
 
-/* A new name is durable only once its folder is. */
 static RESULT note_made(struct made *made, const char *path)
 {
     made->paths[made->count++] = text_clone(path);
-
-    SCOPED(text_drop) char *scratch = text_clone(path);
-    SCOPED(fd_drop) int fd = open(dirname(scratch), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    return fd >= 0 && fsync(fd) == 0 ? OK : fail_system("cannot flush its folder");
+    return tree_sync_parent(path);
 }
 
 static RESULT make_folders(struct made *made, const char *dir, struct problem *problem)

@@ -4,6 +4,7 @@
 
 #include "control-plane/common/formats.h"
 #include "control-plane/server/listen.h"
+#include "control-plane/store/tokens.h"
 #include "shared/file.h"
 #include "shared/log.h"
 
@@ -141,6 +142,19 @@ static RESULT check_pools(struct parts *parts, const struct config *config, stru
     return OK;
 }
 
+/* A refused token does not stop a start, which has the cells from before the restore to end. */
+static RESULT review_tokens(struct parts *parts, struct config *config, struct problem *problem)
+{
+    for (size_t i = 0; i < config->tenant_count; i++) {
+        struct tenant_config *tenant = &config->tenants[i];
+        if (failed(store_token_note(parts->state.store, tenant->token, &tenant->token_is_refused)))
+            break;
+        if (tenant->token_is_refused)
+            LOG(LOG_WARN, "token_refused_since_restore", log_text("tenant", tenant->name));
+    }
+    return complain_about(problem, config->state_dir, store_commit(parts->state.store));
+}
+
 static RESULT open_api(struct parts *parts, struct problem *problem)
 {
     const struct api_context context = {
@@ -165,6 +179,7 @@ result parts_open(struct parts *parts, const char *config_path, struct problem *
     parts->state.lock_fd = -1;
     TRY(config_load(config_path, &parts->config, problem));
     TRY(state_open(parts->config->state_dir, &parts->state, problem));
+    TRY(review_tokens(parts, parts->config, problem));
     open_fleet(parts);
     TRY(open_links(parts, problem));
     TRY(open_api(parts, problem));
@@ -233,6 +248,7 @@ result parts_reload(struct parts *parts, struct problem *problem)
         return complain(problem, ERR_CONFLICT, "%s: a change to %s needs a restart", config->path,
                         fixed);
     TRY(check_pools(parts, config, problem));
+    TRY(review_tokens(parts, config, problem));
     TRY(fleet_reconfigure(parts->fleet, config, problem));
 
     struct config *old = parts->config;

@@ -5,9 +5,10 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "control-plane/backup/seal.h"
+#include "control-plane/backup/swap.h"
 #include "control-plane/common/tree.h"
 
-/* A new folder is durable only once its parent has been synced. */
 static RESULT make_folder(const char *folder)
 {
     SCOPED(text_drop) char *copy = text_clone(folder);
@@ -20,20 +21,19 @@ static RESULT make_folder(const char *folder)
     TRY(tree_make(parent));
     if (mkdir(folder, 0700) != 0)
         return fail_system("cannot create the state folder");
-    SCOPED(fd_drop) int fd = open(parent, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    return fd >= 0 && fsync(fd) == 0 ? OK : fail_system("cannot sync the state folder's parent");
+    return tree_sync(parent);
 }
 
 /* A process's lock, which no child inherits: one that is being spawned cannot block a restart. */
-static RESULT lock(const char *folder, struct state *state, struct problem *problem)
+static RESULT lock(const char *folder, int *fd, struct problem *problem)
 {
     SCOPED(text_drop) char *path = text_format("%s/lock", folder);
     struct flock whole = {.l_type = F_WRLCK};
 
-    state->lock_fd = open(path, O_RDWR | O_CREAT | O_CLOEXEC, 0600);
-    if (state->lock_fd < 0)
+    *fd = open(path, O_RDWR | O_CREAT | O_CLOEXEC, 0600);
+    if (*fd < 0)
         return complain_about(problem, path, fail_system("cannot open"));
-    if (fcntl(state->lock_fd, F_SETLK, &whole) == 0)
+    if (fcntl(*fd, F_SETLK, &whole) == 0)
         return OK;
     if (errno != EACCES && errno != EAGAIN)
         return complain_about(problem, path, fail_system("cannot lock"));
@@ -48,12 +48,24 @@ static RESULT make_private_file(const char *path)
     return fd >= 0 || errno == EEXIST ? OK : fail_system("cannot create");
 }
 
+result state_lock(const char *folder, int *lock_fd, struct problem *problem)
+{
+    TRY(complain_about(problem, folder, make_folder(folder)));
+    TRY(lock(folder, lock_fd, problem));
+    return complain_about(problem, folder, swap_finish(folder, NULL));
+}
+
 result state_open(const char *folder, struct state *state, struct problem *problem)
 {
-    SCOPED(text_drop) char *database = text_format("%s/ampoule.db", folder);
+    SCOPED(text_drop) char *database = text_format("%s/" STORE_FILE, folder);
 
-    TRY(complain_about(problem, folder, make_folder(folder)));
-    TRY(lock(folder, state, problem));
+    TRY(state_lock(folder, &state->lock_fd, problem));
+    /* Before SQLite sees it, which would apply to it whatever WAL lies beside it. */
+    if (seal_is_backup(database))
+        return complain(problem, ERR_INVALID,
+                        "%s is a backup, which knows nothing of the cells that were used after it; "
+                        "give it to `ampoule restore`",
+                        database);
     TRY(complain_about(problem, database, make_private_file(database)));
     TRY(store_open(database, &state->store, problem));
     TRY(complain_about(problem, database, store_installation(state->store, &state->installation)));

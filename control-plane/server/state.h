@@ -13,6 +13,9 @@ struct state {
     struct receipt_key receipt_key;
 };
 
-/* Creates the folder if need be. Drop the state whether or not this succeeds. */
+/* Creates the folder if need be, locks it, and completes a restore that was cut off. */
+RESULT state_lock(const char *folder, int *lock_fd, struct problem *problem);
+
+/* Locks the folder and opens what it holds. Drop the state whether or not this succeeds. */
 RESULT state_open(const char *folder, struct state *state, struct problem *problem);
 void state_drop(struct state *state);

@@ -22,6 +22,12 @@ static const char version_1[] =
     "  shape TEXT NOT NULL"
     ") STRICT;"
 
+    /* Every tenant token that has been in force, so that a restore can refuse them all. */
+    "CREATE TABLE tokens ("
+    "  digest TEXT PRIMARY KEY,"
+    "  is_refused INTEGER NOT NULL"
+    ") STRICT, WITHOUT ROWID;"
+
     "CREATE TABLE workers ("
     "  id TEXT PRIMARY KEY,"
     "  tenant TEXT NOT NULL,"

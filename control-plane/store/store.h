@@ -10,6 +10,8 @@
 #include "control-plane/common/problem.h"
 #include "shared/credential/attestation.h"
 
+#define STORE_FILE "ampoule.db"
+
 struct store;
 
 typedef result store_visitor(void *context, const void *record);

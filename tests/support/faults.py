@@ -25,7 +25,9 @@ class Mishaps:
     def __init__(self, server):
         self.path = server.dir / "mishaps"
         self.path.touch()
-        self.settings = {"wall_step": 0, "timer_step": 0, "write_error": 0, "sync_error": 0}
+        self.settings = dict.fromkeys(
+            ("wall_step", "timer_step", "write_error", "sync_error", "fatal_step"), 0
+        )
         self.set()
         server.stop()
         server.wrapper = [
@@ -39,7 +41,7 @@ class Mishaps:
     def set(self, **changes):
         self.settings |= changes
         with self.path.open("r+b") as file:
-            file.write(struct.pack("4q", *self.settings.values()))
+            file.write(struct.pack("5q", *self.settings.values()))
 
     @contextlib.contextmanager
     def failing(self, what):

@@ -5,7 +5,9 @@
  */
 #include <errno.h>
 #include <fcntl.h>
+#include <signal.h>
 #include <stdint.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
@@ -17,6 +19,7 @@ struct settings {
     int64_t timer_step;  /* seconds added to the clock of the event loop's timers */
     int64_t write_error; /* an errno for each positioned write, which only SQLite makes */
     int64_t sync_error;
+    int64_t fatal_step; /* the process is killed before this sync or rename, counting from 1 */
 };
 
 static const struct settings no_mishap;
@@ -40,6 +43,14 @@ static int fail_with(int64_t error)
     return -1;
 }
 
+static void take_step(void)
+{
+    static int64_t steps;
+
+    if (settings->fatal_step != 0 && ++steps == settings->fatal_step)
+        (void)raise(SIGKILL);
+}
+
 /* NOLINTBEGIN(*inconsistent-declaration-parameter-name): the C library's names are reserved */
 int clock_gettime(clockid_t clock, struct timespec *now)
 {
@@ -60,13 +71,21 @@ ssize_t pwrite64(int fd, const void *data, size_t size, off64_t offset)
 
 int fsync(int fd)
 {
+    take_step();
     int64_t error = settings->sync_error;
     return error != 0 ? fail_with(error) : (int)syscall(SYS_fsync, fd);
 }
 
 int fdatasync(int fd)
 {
+    take_step();
     int64_t error = settings->sync_error;
     return error != 0 ? fail_with(error) : (int)syscall(SYS_fdatasync, fd);
+}
+
+int rename(const char *from, const char *to)
+{
+    take_step();
+    return renameat(AT_FDCWD, from, AT_FDCWD, to);
 }
 /* NOLINTEND(*inconsistent-declaration-parameter-name) */

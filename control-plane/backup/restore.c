@@ -1,0 +1,168 @@
+/* Restores a backup. All the work is done on a draft, so no crash can leave a part of it in force.
+ */
+#include <fcntl.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "control-plane/backup/backup.h"
+#include "control-plane/backup/seal.h"
+#include "control-plane/backup/swap.h"
+#include "control-plane/common/transfer.h"
+#include "control-plane/common/tree.h"
+#include "control-plane/pool/lifecycle.h"
+#include "control-plane/server/state.h"
+#include "control-plane/store/tokens.h"
+
+#define WORKSHOP "restore.draft"
+#define DETAIL "it may have been used after the backup that was restored"
+
+static RESULT unseal(int source, int draft)
+{
+    size_t size = 0;
+
+    TRY(transfer_all(source, draft));
+    TRY(seal_verify(draft, &size));
+    return ftruncate(draft, (off_t)size) == 0 ? OK : fail_system("cannot write");
+}
+
+static RESULT load(const char *path, const char *draft, struct problem *problem)
+{
+    bool is_stream = text_equal(path, BACKUP_STREAM);
+    const char *name = is_stream ? "standard input" : path;
+    SCOPED(fd_drop) int fd = open(draft, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+    struct stat status;
+
+    if (fd < 0)
+        return complain_about(problem, draft, fail_system("cannot create the file"));
+    if (is_stream || seal_is_backup(path)) {
+        SCOPED(fd_drop) int file = is_stream ? -1 : open(path, O_RDONLY | O_CLOEXEC);
+        TRY(complain_about(problem, name, unseal(is_stream ? STDIN_FILENO : file, fd)));
+        TRY(store_mark(draft, false, problem));
+        return store_check(draft, name, problem);
+    }
+
+    SCOPED(text_drop) char *source = realpath(path, NULL);
+    if (source == NULL || access(source, R_OK) != 0 || stat(source, &status) != 0)
+        return complain_about(problem, name, fail_system("cannot open the file"));
+    if (!S_ISREG(status.st_mode) || status.st_size == 0)
+        return complain(problem, ERR_INVALID, "%s: it is empty, or not a regular file", name);
+    TRY(store_snapshot(source, draft, problem));
+    return store_check(draft, name, problem);
+}
+
+static RESULT note_if_unended(void *cell_ids, const void *record)
+{
+    const struct cell *cell = record;
+
+    if (!cell_has_ended(cell))
+        json_array_append_new(cell_ids, json_string(cell->identity.cell_id));
+    return OK;
+}
+
+/* The next start sends a stop for each pool's cell, which holds its slot until that is proven. */
+static RESULT quarantine_cells(struct store *store, size_t *count)
+{
+    SCOPED(json_drop) json_t *cell_ids = json_array();
+    const struct moment now = {.wall = clock_wall()};
+
+    TRY(store_cell_each_unsettled(store, note_if_unended, cell_ids));
+    *count = json_array_size(cell_ids);
+    for (size_t i = 0; i < *count; i++) {
+        struct cell cell = {0};
+        TRY(store_cell(store, json_text(json_array_get(cell_ids, i)), &cell));
+        if (cell_is_of_pool(&cell) && cell_is_live(&cell)) {
+            cell_stop(&cell, DISPOSITION_QUARANTINED, REASON_RESTORED, DETAIL, now, cell.deadline);
+            TRY(store_cell_update(store, &cell));
+        }
+        cell_quarantine(&cell, REASON_RESTORED, DETAIL, now);
+        TRY(store_cell_update(store, &cell));
+    }
+    return store_commit(store);
+}
+
+/* The backup does not know the tokens that were issued after it. */
+static RESULT note_tokens(struct store *store, const struct config *config)
+{
+    for (size_t i = 0; i < config->tenant_count; i++) {
+        bool is_refused = false;
+        TRY(store_token_note(store, config->tenants[i].token, &is_refused));
+    }
+    return store_commit(store);
+}
+
+/* SQLite would delete the WAL of an empty file, and apply it to a backup that was copied here. */
+static bool is_worth_reading(const char *database)
+{
+    struct stat status;
+    return stat(database, &status) == 0 && status.st_size > 0 && !seal_is_backup(database);
+}
+
+static RESULT make_safe(const struct config *config, const char *draft,
+                        struct restoration *restoration, struct problem *problem)
+{
+    SCOPED(text_drop) char *replaced = text_format("%s/" STORE_FILE, config->state_dir);
+    SCOPED(text_drop) char *wal = text_format("%s-wal", draft);
+    SCOPED(store_drop) struct store *store = NULL;
+
+    TRY(store_open(draft, &store, problem));
+    if (is_worth_reading(replaced))
+        TRY(store_salvage(store, replaced, &restoration->salvage, problem));
+    TRY(complain_about(problem, draft, quarantine_cells(store, &restoration->cells_ended)));
+    TRY(complain_about(problem, draft, note_tokens(store, config)));
+    TRY(store_revoke_all(store, problem));
+
+    /* Closing moves all of that from the WAL into the file, and says nothing if it cannot. */
+    store_drop(&store);
+    if (access(wal, F_OK) == 0)
+        return complain(problem, ERR_UNAVAILABLE, "%s: cannot write it; is the disk full?", draft);
+    return OK;
+}
+
+static RESULT restore_in(const char *workshop, const struct config *config, const char *path,
+                         struct restoration *restoration, struct problem *problem)
+{
+    SCOPED(text_drop) char *draft = text_format("%s/" STORE_FILE, workshop);
+    const char *folder = config->state_dir;
+
+    TRY(complain_about(problem, workshop, tree_remove(workshop)));
+    TRY(complain_about(problem, workshop, tree_make(workshop)));
+    TRY(load(path, draft, problem));
+    TRY(make_safe(config, draft, restoration, problem));
+    TRY(complain_about(problem, folder, swap_begin(folder, draft)));
+
+    result finished = swap_finish(folder, &restoration->kept_in);
+    if (failed(finished))
+        return complain(problem, finished.code, "%s: %s; the next start completes the restore",
+                        folder, result_text(finished));
+    return OK;
+}
+
+result backup_restore(const struct config *config, const char *path,
+                      struct restoration *restoration, struct problem *problem)
+{
+    SCOPED(text_drop) char *workshop = text_format("%s/" WORKSHOP, config->state_dir);
+    SCOPED(fd_drop) int lock = -1;
+    struct stat status;
+
+    if (stat(config->state_dir, &status) == 0 && status.st_uid != geteuid())
+        return complain(problem, ERR_DENIED,
+                        "%s belongs to uid %u; restore as that user, or the control plane could "
+                        "not open the result",
+                        config->state_dir, status.st_uid);
+    result locked = state_lock(config->state_dir, &lock, problem);
+    if (locked.code == ERR_BUSY)
+        return complain(problem, ERR_BUSY, "%s is in use; stop its control plane first",
+                        config->state_dir);
+    TRY(locked);
+
+    result outcome = restore_in(workshop, config, path, restoration, problem);
+    result tidied = tree_remove(workshop);
+    (void)tidied; /* the next restore tries again */
+    return outcome;
+}
+
+void restoration_drop(struct restoration *restoration)
+{
+    text_drop(&restoration->kept_in);
+}

@@ -1,0 +1,27 @@
+/* Work on whole databases, for backup and restore. Every path here is absolute. */
+#pragma once
+
+#include "control-plane/store/store.h"
+
+/* Copies a database, as one transaction sees it, into an empty file. Its writer does not wait. */
+RESULT store_snapshot(const char *source, const char *copy, struct problem *problem);
+
+/* Refuses a copy that is blank, foreign, newer or damaged. The problem calls it by the name. */
+RESULT store_check(const char *copy, const char *name, struct problem *problem);
+
+/* Says in the copy's header whether it is a backup or a database to serve. */
+RESULT store_mark(const char *copy, bool is_backup, struct problem *problem);
+
+/* How much could be read of the database that a restore replaces. */
+enum salvage {
+    SALVAGED_NOTHING,
+    SALVAGED_TOKENS,
+    SALVAGED_ALL,
+};
+
+/* Adds to the store what the other database knows and it does not. That one is only read. */
+RESULT store_salvage(struct store *store, const char *other, enum salvage *salvage,
+                     struct problem *problem);
+
+/* Refuses every tenant and worker token that it knows, and makes each waiting fence empty. */
+RESULT store_revoke_all(struct store *store, struct problem *problem);
