@@ -31,7 +31,7 @@ image() { echo "$registry/ampoule-$1@$(<"$images/$1.digest")"; }
 
 umask 077
 mkdir -p "$folder"
-for key in signing.key default.token operator.token; do
+for key in signing.key default.token operator.token metrics.token; do
     openssl rand -hex 32 >"$folder/$key"
 done
 
@@ -41,6 +41,7 @@ allow_plain_http: true # inside the cluster; replace it by a tls section before 
 state_dir: /var/lib/ampoule/state
 signing_key_file: /etc/ampoule/keys/signing.key
 operator_token_file: /etc/ampoule/keys/operator.token
+metrics_token_file: /etc/ampoule/keys/metrics.token
 tenants:
   - {name: default, token_file: /etc/ampoule/keys/default.token}
 kubernetes:
@@ -71,6 +72,8 @@ images:
 configMapGenerator:
   - {name: ampoule-config, namespace: ampoule, files: [ampoule.yaml]}
 secretGenerator:
-  - {name: ampoule-keys, namespace: ampoule, files: [signing.key, default.token, operator.token]}
+  - name: ampoule-keys
+    namespace: ampoule
+    files: [signing.key, default.token, operator.token, metrics.token]
 END
 echo "Wrote $folder. Edit its ampoule.yaml if you like, and then: kubectl apply -k $folder"

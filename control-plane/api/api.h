@@ -24,6 +24,13 @@ RESULT api_open(const struct api_context *context, const struct config *config, 
                 struct api **opened);
 void api_drop(struct api **dropped);
 
+/* Stops listening, and answers 503 to all but the calls into cells that are under way. */
+void api_close(struct api *api);
+bool api_is_idle(const struct api *api);
+
+/* Answers 503 to every request that has no answer yet. */
+void api_refuse_all(struct api *api);
+
 /* Once the event loop has ended: sends the answers that are ready, and waits for no caller. */
 void api_flush(struct api *api);
 

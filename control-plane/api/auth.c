@@ -27,6 +27,8 @@ static RESULT identify(const struct api_context *context, const struct secret *t
 
     if (secret_equal(token, config->operator_token))
         caller->role = ROLE_OPERATOR;
+    if (secret_equal(token, config->metrics_token))
+        caller->role = ROLE_MONITOR;
     for (size_t i = 0; i < config->tenant_count; i++) {
         if (secret_equal(token, config->tenants[i].token)) {
             if (config->tenants[i].token_is_refused)

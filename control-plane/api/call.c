@@ -303,6 +303,7 @@ result call_start(struct request *request, const struct call_kind *kind, json_t 
                   int64_t patience)
 {
     static const struct job job = {
+        .is_in_cell = true,
         .stop = stop,
         .timed_out = on_timeout,
         .cell_changed = on_cell_changed,

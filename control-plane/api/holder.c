@@ -11,6 +11,7 @@ result holder_check(struct request *request, struct cell *cell, struct secret **
         return request_check(request);
     }
     TRY(lease_load(request->context->fleet, request->caller.tenant, request->lease_id, cell));
+    request_note_cell(request, cell);
     *attestation = secret_new(span_of_text(header));
     return lease_check_attestation(cell, *attestation);
 }

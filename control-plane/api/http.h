@@ -19,6 +19,7 @@ struct api {
     struct alarm *daemon_alarm;
     int hangup_fd; /* an epoll set of the suspended connections */
     struct event *hangup_event;
+    bool is_closing;
     struct connections connections;
     struct index shares; /* by tenant */
     LIST_HEAD(, request) requests;
@@ -42,6 +43,12 @@ void request_free(struct request *request);
 void request_stop_job(struct request *request);
 void request_suspend(struct request *request);
 void request_abandon(struct request *request);
+
+/* report.c */
+void request_report(const struct request *request);
+
+/* closing.c: no handler starts once the API is closing. */
+RESULT request_may_start(const struct request *request);
 
 /* reply.c: queues the answer if it may go, and suspends the request if not. */
 enum MHD_Result reply_send(struct request *request);

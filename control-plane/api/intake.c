@@ -73,16 +73,18 @@ static bool passes(struct request *request, result outcome)
 
 static bool has_route(struct request *request, const char *method, const char *path)
 {
-    bool path_exists = false;
-
     if (request->has_odd_path)
         return passes(request, fail(ERR_PROTOCOL, "the path must not hold a % escape"));
-    request->route = route_find(method, path, &path_exists);
-    if (request->route == NULL && path_exists)
+    request->route = route_find(method, path);
+    if (request->route != NULL)
+        return true;
+
+    route_list_methods(path, request->allowed_methods, sizeof(request->allowed_methods));
+    if (request->allowed_methods[0] != '\0')
         reply_error(request, 405, "method_not_allowed", "this route takes another method");
-    else if (request->route == NULL)
+    else
         reply_error(request, 404, "not_found", "no such route");
-    return request->route != NULL;
+    return false;
 }
 
 static bool has_caller(struct request *request)
@@ -101,6 +103,12 @@ static RESULT check_size(const struct route *route, size_t size)
     return size <= route->body ? OK : fail(ERR_TOO_LARGE, "the JSON is over this route's limit");
 }
 
+static RESULT handle(struct request *request)
+{
+    TRY(request_may_start(request));
+    return request->route->handle(request);
+}
+
 static void take_head(struct request *request, const char *method, const char *path)
 {
     if (!has_route(request, method, path) || !has_caller(request) ||
@@ -110,7 +118,7 @@ static void take_head(struct request *request, const char *method, const char *p
     const struct route *route = request->route;
 
     if (route->body == BODY_RAW) {
-        passes(request, route->handle(request));
+        passes(request, handle(request));
     } else if (takes_json(route) && !is_json(request_header(request, "Content-Type"))) {
         reply_error(request, 415, "unsupported_media_type",
                     "Content-Type must be application/json");
@@ -180,7 +188,7 @@ static void dispatch(struct request *request)
     if (takes_json(route) && !has_caller(request))
         return;
     if (passes(request, parse_body(request)))
-        passes(request, route->handle(request));
+        passes(request, handle(request));
     json_drop(&request->body); /* it may be large, and the answer far off */
 }
 

@@ -14,8 +14,9 @@ static void write_answer(struct request *request, unsigned status, const json_t 
     buffer_append(&request->output, span_of_text("\n"));
 }
 
-static json_t *error_body(const char *code, const char *message)
+static json_t *error_body(struct request *request, const char *code, const char *message)
 {
+    TEXT_COPY(request->error_code, code);
     return json_pack("{sb ss so}", "ok", false, "code", code, "message",
                      json_lossy(span_of_text(message)));
 }
@@ -29,7 +30,7 @@ static void finish(struct request *request)
 
     /* Only those who have authenticated can have been told anything from the store. */
     request->is_held = request->stream == STREAM_NONE && request->caller.role > ROLE_ANYONE &&
-                       store_is_dirty(request->context->store);
+                       !request->skips_commit && store_is_dirty(request->context->store);
     if (request->is_held)
         LIST_INSERT_HEAD(&request->api->held, request, in_held);
     else
@@ -61,7 +62,7 @@ void api_committed(struct api *api, result outcome)
         LIST_REMOVE(request, in_held);
         request->is_held = false;
         if (failed(outcome)) {
-            SCOPED(json_drop) json_t *body = error_body("unavailable", outcome.what);
+            SCOPED(json_drop) json_t *body = error_body(request, "unavailable", outcome.what);
             buffer_drop(&request->output);
             write_answer(request, MHD_HTTP_SERVICE_UNAVAILABLE, body);
         }
@@ -106,14 +107,14 @@ void reply_transcript(struct request *request, json_t *body, struct buffer out,
 void reply_error_with(struct request *request, unsigned status, const char *code,
                       const char *message, json_t *more)
 {
-    json_t *body = error_body(code, message);
+    json_t *body = error_body(request, code, message);
     json_object_update_new(body, more);
     answer(request, status, body);
 }
 
 void reply_error(struct request *request, unsigned status, const char *code, const char *message)
 {
-    answer(request, status, error_body(code, message));
+    answer(request, status, error_body(request, code, message));
 }
 
 void reply_failure(struct request *request, result failure)
@@ -182,6 +183,19 @@ static struct MHD_Response *make_response(struct request *request)
     return MHD_create_response_from_buffer(body.size, (void *)body.data, MHD_RESPMEM_PERSISTENT);
 }
 
+static void add_headers(const struct request *request, struct MHD_Response *response)
+{
+    MHD_add_response_header(response, "Content-Type", request->content_type);
+    MHD_add_response_header(response, "Cache-Control", "no-store");
+    MHD_add_response_header(response, "X-Request-Id", request->id);
+    if (request->sent_status == MHD_HTTP_UNAUTHORIZED)
+        MHD_add_response_header(response, "WWW-Authenticate", "Bearer");
+    if (request->sent_status == MHD_HTTP_METHOD_NOT_ALLOWED)
+        MHD_add_response_header(response, "Allow", request->allowed_methods);
+    if (request->api->is_closing)
+        MHD_add_response_header(response, "Connection", "close");
+}
+
 enum MHD_Result reply_send(struct request *request)
 {
     if (request->stream == STREAM_NONE && (!request->is_answered || request->is_held)) {
@@ -193,10 +207,8 @@ enum MHD_Result reply_send(struct request *request)
     if (response == NULL)
         return MHD_NO;
 
-    MHD_add_response_header(response, "Content-Type", request->content_type);
-    MHD_add_response_header(response, "Cache-Control", "no-store");
-    if (status == MHD_HTTP_UNAUTHORIZED)
-        MHD_add_response_header(response, "WWW-Authenticate", "Bearer");
+    request->sent_status = status;
+    add_headers(request, response);
     enum MHD_Result queued = MHD_queue_response(request->connection, status, response);
     MHD_destroy_response(response);
     return queued;

@@ -9,6 +9,8 @@ struct request *request_new(struct api *api, struct MHD_Connection *connection)
 {
     struct request *request = allocate(sizeof(*request));
 
+    uuid_generate(request->id);
+    request->began_at = metrics_clock();
     request->api = api;
     request->context = &api->context;
     request->connection = connection;
@@ -19,6 +21,7 @@ struct request *request_new(struct api *api, struct MHD_Connection *connection)
 void request_free(struct request *request)
 {
     request_stop_job(request);
+    request_report(request);
     shares_give_back(request);
     LIST_REMOVE(request, in_all);
     if (request->is_held)
@@ -100,6 +103,12 @@ void request_cancel_timeout(struct request *request)
 void request_follow_cell(struct request *request, const char *cell_id)
 {
     TEXT_COPY(request->cell_id, cell_id);
+}
+
+void request_note_cell(struct request *request, const struct cell *cell)
+{
+    TEXT_COPY(request->cell_id, cell->identity.cell_id);
+    TEXT_COPY(request->lease_id, cell->lease.id);
 }
 
 bool request_is_connected(const struct request *request)

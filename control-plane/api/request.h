@@ -8,6 +8,7 @@
 #include "control-plane/common/alarm.h"
 #include "control-plane/common/fields.h"
 #include "control-plane/common/members.h"
+#include "control-plane/metrics/metrics.h"
 #include "control-plane/store/workers.h"
 
 #define WAIT_SECONDS_MAX 86400
@@ -16,7 +17,8 @@ enum role {
     ROLE_ANYONE = 1,
     ROLE_TENANT = 2,
     ROLE_WORKER = 4,
-    ROLE_OPERATOR = 8
+    ROLE_OPERATOR = 8,
+    ROLE_MONITOR = 16
 };
 
 struct caller {
@@ -32,6 +34,9 @@ struct request;
  * one allocation that lives as long as the request, so a hook may go on using it after replying.
  */
 struct job {
+    /* It is work that a shutdown gives time to end, and not a mere wait. */
+    bool is_in_cell;
+
     /* The request has been answered or its caller has left: let go of everything. */
     void (*stop)(struct request *request);
     void (*timed_out)(struct request *request);
@@ -58,7 +63,7 @@ enum stream_format {
 struct request {
     const struct api_context *context;
     struct caller caller;
-    char lease_id[UUID_SIZE]; /* each from the path, if the route has it */
+    char lease_id[UUID_SIZE]; /* each from the path, or as the handler learns it */
     char cell_id[UUID_SIZE];
     char worker_id[UUID_SIZE];
     char command_id[IDENTIFIER_SIZE];
@@ -66,8 +71,12 @@ struct request {
     json_t *query;
     struct fault fault;
     void *job_state;
+    bool skips_commit;                  /* its answer may report what is not durable */
+    struct pool_metrics *claim_metrics; /* where it counts, if it is a claim */
 
     /* The rest belongs to the HTTP layer. */
+    char id[UUID_SIZE];
+    int64_t began_at; /* by metrics_clock */
     struct api *api;
     struct MHD_Connection *connection;
     const struct route *route;
@@ -84,6 +93,9 @@ struct request {
     size_t received;
     struct buffer input;
     unsigned status;
+    unsigned sent_status; /* 0 until the answer begins */
+    char error_code[32];
+    char allowed_methods[32]; /* for a 405 */
     const char *content_type;
     struct buffer output;
     struct transcript *transcript; /* what is still to follow the output, or NULL */
@@ -113,6 +125,7 @@ void *request_start_job(struct request *request, const struct job *job, size_t s
 void request_set_timeout(struct request *request, int64_t delay);
 void request_cancel_timeout(struct request *request);
 void request_follow_cell(struct request *request, const char *cell_id);
+void request_note_cell(struct request *request, const struct cell *cell); /* for the log */
 void request_resume(struct request *request);
 bool request_is_connected(const struct request *request);
 

@@ -1,5 +1,6 @@
 #include "control-plane/api/routes.h"
 
+#include <stdio.h>
 #include <string.h>
 
 #define LEASE "/sterile-cell-leases/{lease}"
@@ -10,6 +11,7 @@ static const struct route routes[] = {
     {"GET",  "/healthz",                       ROLE_ANYONE, BODY_NONE, handle_health},
     {"GET",  "/readyz",                        ROLE_ANYONE, BODY_NONE, handle_readiness},
     {"GET",  "/pools",         ROLE_TENANT | ROLE_OPERATOR, BODY_NONE, handle_pools},
+    {"GET",  "/metrics",      ROLE_MONITOR | ROLE_OPERATOR, BODY_NONE, handle_metrics},
 
     {"POST", "/sterile-cells/claim",           ROLE_TENANT, MIB,       handle_claim},
     {"POST", LEASE "/validate",  ROLE_TENANT | ROLE_WORKER, MIB,       handle_validate},
@@ -79,17 +81,38 @@ static bool matches(const char *pattern, const char *path)
     return *path == '\0';
 }
 
-const struct route *route_find(const char *method, const char *path, bool *path_exists)
+/* The first that fits owns the path for every method, so "prepare" is never taken for an id. */
+static const char *pattern_of(const char *path)
 {
-    *path_exists = false;
     for (size_t i = 0; i < COUNT(routes); i++) {
-        if (!matches(routes[i].path, without_version(path)))
-            continue;
-        if (text_equal(routes[i].method, method))
-            return &routes[i];
-        *path_exists = true;
+        if (matches(routes[i].path, without_version(path)))
+            return routes[i].path;
     }
     return NULL;
+}
+
+const struct route *route_find(const char *method, const char *path)
+{
+    const char *pattern = pattern_of(path);
+
+    for (size_t i = 0; i < COUNT(routes); i++) {
+        if (text_equal(routes[i].path, pattern) && text_equal(routes[i].method, method))
+            return &routes[i];
+    }
+    return NULL;
+}
+
+void route_list_methods(const char *path, char *list, size_t capacity)
+{
+    const char *pattern = pattern_of(path);
+
+    list[0] = '\0';
+    for (size_t i = 0; i < COUNT(routes); i++) {
+        size_t used = strlen(list);
+        if (text_equal(routes[i].path, pattern))
+            (void)snprintf(list + used, capacity - used, "%s%s", used > 0 ? ", " : "",
+                           routes[i].method);
+    }
 }
 
 /* It must survive as one segment of a URL, from which clients remove "." and "..". */

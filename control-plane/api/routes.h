@@ -18,8 +18,11 @@ struct route {
     handler *handle;
 };
 
-/* NULL if there is none; then *path_exists says whether another method would do. */
-const struct route *route_find(const char *method, const char *path, bool *path_exists);
+/* NULL if there is none. */
+const struct route *route_find(const char *method, const char *path);
+
+/* The methods that the path takes, as in an Allow header. Empty if it is no route's. */
+void route_list_methods(const char *path, char *list, size_t capacity);
 
 /* Copies the ids in the path to the request. */
 RESULT route_read_ids(const struct route *route, const char *path, struct request *request);
@@ -27,6 +30,7 @@ RESULT route_read_ids(const struct route *route, const char *path, struct reques
 bool is_command_id(const char *text);
 
 handler handle_health, handle_readiness, handle_pools;
+handler handle_metrics;
 handler handle_claim;
 handler handle_validate, handle_release, handle_status, handle_keepalive;
 handler handle_receipt, handle_receipt_key;

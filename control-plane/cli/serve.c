@@ -33,9 +33,8 @@ const struct command serve_command = {
             {"config", "FILE", "the configuration, such as `ampoule init` writes"},
             {0},
         },
-    .notes =
-        "SIGHUP reloads the configuration. SIGINT (Ctrl-C) stops every cell and then exits.\n"
-        "SIGTERM exits at once, and leaves the cells running for the next start to take over.\n"
-        "AMPOULE_LOG is debug, info (the default), warn, error or silent.",
+    .notes = "SIGHUP reloads the configuration. SIGINT (Ctrl-C) stops every cell and then exits.\n"
+             "SIGTERM answers what is in flight, and leaves the cells running for the next start.\n"
+             "AMPOULE_LOG is debug, info (the default), warn, error or silent.",
     .main = serve,
 };

@@ -35,6 +35,8 @@ static const struct rule file_rules[] = {
     {"signing_key_file", .read = read_path, .required = true},
     {"previous_signing_key_files", .read = read_list, .each = &any_path},
     {"operator_token_file", .read = read_path},
+    {"metrics_token_file", .read = read_path},
+    {"shutdown_grace_seconds", .read = read_integer, .fallback = "5", .min = 0, .max = 3600},
     {"stop_timeout_seconds", .read = read_integer, .fallback = "60", .min = 1, .max = 86400},
     {"health_interval_seconds", .read = read_integer, .fallback = "15", .min = 1, .max = 3600},
     {"tenants", .read = read_list, .required = true, .min = 1, .each = &any_tenant},
@@ -127,6 +129,8 @@ static RESULT take_all(const struct source *source, struct config *config)
         json_integer_value(json_object_get(keys, "stop_timeout_seconds"));
     config->health_interval_seconds =
         json_integer_value(json_object_get(keys, "health_interval_seconds"));
+    config->shutdown_grace_seconds =
+        json_integer_value(json_object_get(keys, "shutdown_grace_seconds"));
     config->secret_paths = json_array();
     take_kubernetes(json_object_get(keys, "kubernetes"), config);
     TRY(take_tenants(entry_member(&root, "tenants"), json_object_get(keys, "tenants"), config));
@@ -180,6 +184,7 @@ void config_drop(struct config **config)
     for (size_t i = 0; i < old->pool_count; i++)
         json_drop(&old->pools[i].shape);
     secret_drop(&old->operator_token);
+    secret_drop(&old->metrics_token);
     secret_drop(&old->tls_certificate);
     secret_drop(&old->tls_key);
     json_drop(&old->secret_paths);

@@ -70,12 +70,14 @@ struct config {
     struct secret **signing_keys; /* the current one, then the previous ones */
     size_t signing_key_count;
     struct secret *operator_token;  /* or NULL */
+    struct secret *metrics_token;   /* or NULL */
     struct secret *tls_certificate; /* PEM; both are NULL for plain HTTP */
     struct secret *tls_key;
     json_t *secret_paths; /* an array of every file that a secret was read from */
 
     int64_t stop_timeout_seconds;    /* with no proof by then, a cell is quarantined */
     int64_t health_interval_seconds; /* between pings on each link */
+    int64_t shutdown_grace_seconds;  /* for calls into cells to end, after SIGTERM */
 
     struct tenant_config *tenants;
     size_t tenant_count;

@@ -104,6 +104,7 @@ result config_load_secrets(const struct entry *root, const json_t *keys, struct 
     struct entry tenants = entry_member(root, "tenants");
     json_t *previous_paths = json_object_get(keys, "previous_signing_key_files");
     json_t *operator_path = json_object_get(keys, "operator_token_file");
+    json_t *metrics_path = json_object_get(keys, "metrics_token_file");
 
     /* Keys come first, so that no token can be one: its bearer could then sign. */
     config->signing_keys =
@@ -116,6 +117,9 @@ result config_load_secrets(const struct entry *root, const json_t *keys, struct 
     if (operator_path != NULL)
         TRY(load_token(&loader, entry_member(root, "operator_token_file"), operator_path,
                        &config->operator_token));
+    if (metrics_path != NULL)
+        TRY(load_token(&loader, entry_member(root, "metrics_token_file"), metrics_path,
+                       &config->metrics_token));
     for (size_t i = 0; i < config->tenant_count; i++) {
         struct entry tenant = entry_item(&tenants, i);
         json_t *typed = json_array_get(json_object_get(keys, "tenants"), i);

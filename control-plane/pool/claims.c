@@ -22,7 +22,6 @@ static struct digest request_digest(const struct claim *claim)
     return digest_of_json(values);
 }
 
-/* The pool that the claim names, or whose current release it names. */
 const struct pool_config *claim_pool(const struct fleet *fleet, const struct claim *claim)
 {
     const struct release *wanted = &claim->release;

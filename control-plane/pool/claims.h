@@ -36,6 +36,9 @@ struct claim {
     int64_t deadline; /* steady */
 };
 
+/* The pool that the claim names, or whose current release it names; or NULL. */
+const struct pool_config *claim_pool(const struct fleet *fleet, const struct claim *claim);
+
 void fleet_claim(struct fleet *fleet, struct claim *claim);
 
 /* The caller has left, and gets no answer. Its fence lies dormant until it is retried. */

@@ -2,7 +2,6 @@
 #include <stdlib.h>
 
 #include "control-plane/pool/internal.h"
-#include "control-plane/pool/leases.h"
 
 struct review {
     struct fleet *fleet;
@@ -72,19 +71,11 @@ result fleet_reconfigure(struct fleet *fleet, const struct config *config, struc
     return OK;
 }
 
-struct takeover {
-    struct fleet *fleet;
-    json_t *kept_alive; /* the ids of leased cells that have a keepalive */
-};
-
 static RESULT take_over_cell(void *context, const void *record)
 {
-    const struct takeover *takeover = context;
+    struct fleet *fleet = context;
     const struct cell *cell = record;
-    struct fleet *fleet = takeover->fleet;
 
-    if (cell->phase == PHASE_LEASED && cell->keepalive_seconds > 0)
-        json_array_append_new(takeover->kept_alive, json_string(cell->identity.cell_id));
     if (!cell_is_of_pool(cell))
         return OK;
 
@@ -100,18 +91,9 @@ static RESULT take_over_cell(void *context, const void *record)
 
 static RESULT take_over(struct fleet *fleet)
 {
-    SCOPED(json_drop) json_t *kept_alive = json_array();
-    struct takeover takeover = {.fleet = fleet, .kept_alive = kept_alive};
-
     TRY(steady_resume(fleet));
-    TRY(store_cell_each_unsettled(fleet->store, take_over_cell, &takeover));
-
-    /* No keepalive could reach us while we were down. */
-    for (size_t i = 0; i < json_array_size(kept_alive); i++) {
-        struct cell cell = {0};
-        TRY(store_cell(fleet->store, json_text(json_array_get(kept_alive, i)), &cell));
-        TRY(lease_keep_alive(fleet, &cell));
-    }
+    TRY(store_cell_each_unsettled(fleet->store, take_over_cell, fleet));
+    TRY(keepalives_resume(fleet));
     return store_commit(fleet->store);
 }
 

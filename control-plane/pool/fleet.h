@@ -54,6 +54,9 @@ int64_t fleet_turn(struct fleet *fleet);
 void fleet_drain(struct fleet *fleet);
 size_t fleet_slots_held(const struct fleet *fleet);
 
+/* For when no more keepalives can come. The next fleet_start begins their periods again. */
+RESULT fleet_suspend_keepalives(struct fleet *fleet);
+
 /* False while commits fail, and once draining. */
 bool fleet_can_serve(const struct fleet *fleet);
 

@@ -87,6 +87,7 @@ RESULT steady_record(struct fleet *fleet);
 /* records.c: every write of a cell goes through these, so that it is announced and acted on. */
 RESULT record_insert(struct fleet *fleet, struct cell *cell);
 RESULT record_update(struct fleet *fleet, struct cell *cell);
+RESULT record_deadline(struct fleet *fleet, struct cell *cell);
 RESULT record_lease(struct fleet *fleet, struct cell *cell);
 RESULT record_stop(struct fleet *fleet, struct cell *cell, enum disposition disposition,
                    const char *reason);
@@ -107,6 +108,9 @@ void trackers_act(struct fleet *fleet);
 
 /* facts.c */
 void tracker_note_fault(struct tracker *tracker, const char *reason, const char *detail);
+
+/* keepalives.c: starts each period again. */
+RESULT keepalives_resume(struct fleet *fleet);
 
 /* strays.c */
 void strays_note(struct fleet *fleet, const char *cell_id);
@@ -134,4 +138,3 @@ enum claim_outcome {
 };
 RESULT claim_attempt(struct fleet *fleet, struct claim *claim, enum claim_outcome *outcome,
                      struct cell *cell);
-const struct pool_config *claim_pool(const struct fleet *fleet, const struct claim *claim);

@@ -78,7 +78,7 @@ result lease_keep_alive(struct fleet *fleet, struct cell *cell)
     if (deadline == cell->deadline)
         return OK;
     cell->deadline = deadline;
-    return record_update(fleet, cell);
+    return record_deadline(fleet, cell);
 }
 
 result cell_write_off(struct fleet *fleet, const char *cell_id, const char *reason,

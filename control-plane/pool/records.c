@@ -40,6 +40,14 @@ result record_update(struct fleet *fleet, struct cell *cell)
     return OK;
 }
 
+/* Only its deadline has moved, which is news to nobody. */
+result record_deadline(struct fleet *fleet, struct cell *cell)
+{
+    cell->changed_steady = fleet_now(fleet).steady;
+    fleet->due.expiry = time_min(fleet->due.expiry, cell->deadline);
+    return store_cell_update(fleet->store, cell);
+}
+
 result record_lease(struct fleet *fleet, struct cell *cell)
 {
     cell->changed_steady = fleet_now(fleet).steady;

@@ -3,6 +3,7 @@
 #include <poll.h>
 
 #include "control-plane/common/formats.h"
+#include "control-plane/metrics/metrics.h"
 #include "control-plane/server/listen.h"
 #include "control-plane/store/tokens.h"
 #include "shared/file.h"
@@ -27,6 +28,7 @@ static void on_committed(void *owner, result outcome)
 static void on_cell_changed(void *owner, const struct cell *cell)
 {
     struct parts *parts = owner;
+    metrics_count_change(cell);
     api_cell_changed(parts->api, cell);
 }
 

@@ -21,6 +21,7 @@ struct server {
     struct event *lifeline;
     struct alarm *next_turn;
     struct alarm *drain_limit; /* NULL until a drain begins */
+    struct alarm *grace_limit; /* NULL until a handover begins */
     bool wants_reload;
 };
 
@@ -54,6 +55,8 @@ static void take_turn(void *context)
             leave_loop(server);
         delay = time_min(delay, DISCARD_CHECK_INTERVAL);
     }
+    if (server->grace_limit != NULL && api_is_idle(parts->api))
+        leave_loop(server);
     alarm_set(server->next_turn, delay);
 }
 
@@ -76,16 +79,45 @@ static void drain(struct server *server)
     fleet_drain(parts->fleet);
 }
 
+/* The cells are left to the next start, and the calls into them get some time to end. */
+static void hand_over(struct server *server)
+{
+    struct parts *parts = &server->parts;
+    int64_t grace = parts->config->shutdown_grace_seconds;
+
+    LOG(LOG_INFO, "stopping", log_number("grace_seconds", grace));
+    server->grace_limit = alarm_new(parts->base, leave_loop, server);
+    alarm_set(server->grace_limit, SECONDS(grace));
+    api_close(parts->api);
+
+    /* If the keepalives cannot be suspended, to stay would be to end their leases. */
+    result suspended = fleet_suspend_keepalives(parts->fleet);
+    take_turn(server);
+    if (failed(suspended) || !fleet_can_serve(parts->fleet))
+        leave_loop(server);
+}
+
+static void answer_the_rest(struct parts *parts)
+{
+    api_refuse_all(parts->api);
+    if (store_is_dirty(parts->state.store))
+        fleet_turn(parts->fleet);
+    api_flush(parts->api);
+}
+
 static void on_signal(evutil_socket_t number, short what, void *context)
 {
     struct server *server = context;
+    bool is_first = server->drain_limit == NULL && server->grace_limit == NULL;
     (void)what;
 
     if (number == SIGHUP) {
         server->wants_reload = true;
         take_turn(server);
-    } else if (server->lifeline != NULL || (number == SIGINT && server->drain_limit == NULL)) {
+    } else if (server->lifeline != NULL || (number == SIGINT && is_first)) {
         drain(server);
+    } else if (is_first) {
+        hand_over(server);
     } else {
         leave_loop(server);
     }
@@ -143,6 +175,7 @@ static void server_drop(struct server *server)
     event_free(server->parts.turn);
     alarm_drop(&server->next_turn);
     alarm_drop(&server->drain_limit);
+    alarm_drop(&server->grace_limit);
     event_base_free(server->parts.base);
 }
 
@@ -168,7 +201,7 @@ result server_run(const struct server_options *options, struct problem *problem)
     alarm_set(server.next_turn, 0);
     if (event_base_dispatch(server.parts.base) != 0)
         return complain(problem, ERR_SYSTEM, "the event loop failed");
-    api_flush(server.parts.api);
+    answer_the_rest(&server.parts);
 
     size_t unproven = fleet_slots_held(server.parts.fleet);
     if (server.drain_limit != NULL && unproven > 0)

@@ -18,7 +18,7 @@ struct server_options {
  * Serves until told to stop, and logs `serving` with its `url` once it does.
  *
  *   SIGHUP   reloads the configuration, and logs `config_reloaded` or `config_refused`
- *   SIGTERM  returns at once and leaves the cells running, for the next start to take over
+ *   SIGTERM  answers what is in flight, and leaves the cells running for the next start
  *   SIGINT   stops every pool's cells and returns once they are proven gone; fails if one is not
  */
 RESULT server_run(const struct server_options *options, struct problem *problem);

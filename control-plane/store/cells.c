@@ -212,6 +212,27 @@ result store_counts(struct store *store, const char *tenant, const char *pool,
     return OK;
 }
 
+result store_cell_each_group(struct store *store, store_visitor *visit, void *context)
+{
+    static const struct column group_columns[] = {
+        {"tenant", COLUMN_TEXT, MEMBER(cell_group, tenant)},
+        {"pool", COLUMN_TEXT, MEMBER(cell_group, pool)},
+        {"phase", COLUMN_NAME, MEMBER(cell_group, phase), .names = phase_names},
+        {"count", COLUMN_NUMBER, MEMBER(cell_group, count)},
+        {"oldest", COLUMN_OPTIONAL, MEMBER(cell_group, oldest_stopping_at)},
+        {0},
+    };
+    static const struct query query = {
+        group_columns,
+        "SELECT tenant, pool, phase, count(*) AS count, min(stopping_at) AS oldest"
+        " FROM " HOLDING " GROUP BY tenant, pool, phase"
+        " UNION ALL SELECT tenant, pool, phase, count(*), NULL FROM cells INDEXED BY cells_due"
+        " WHERE deadline IS NOT NULL AND pool IS NULL GROUP BY tenant, phase",
+    };
+    struct cell_group group = {0};
+    return query_each(store, &query, &group, visit, context);
+}
+
 struct shape_row {
     char policy_digest[SHA256_HEX_SIZE];
     json_t *shape;

@@ -103,6 +103,17 @@ struct counts {
 RESULT store_counts(struct store *store, const char *tenant, const char *pool,
                     struct counts *counts);
 
+/* The cells of one tenant, pool and phase, among those that store_cell_each_unsettled visits. */
+struct cell_group {
+    char tenant[NAME_SIZE];
+    char pool[NAME_SIZE];
+    enum phase phase;
+    int64_t count;
+    int64_t oldest_stopping_at; /* or 0 */
+};
+
+RESULT store_cell_each_group(struct store *store, store_visitor *visit, void *context);
+
 /* A pool's shape, by its digest. Reading makes a new reference. */
 RESULT store_shape_save(struct store *store, const char *policy_digest, json_t *shape);
 RESULT store_shape(struct store *store, const char *policy_digest, json_t **shape);

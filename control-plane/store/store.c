@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "control-plane/common/formats.h"
+#include "control-plane/metrics/metrics.h"
 #include "control-plane/store/query.h"
 #include "control-plane/store/schema.h"
 #include "control-plane/store/sql.h"
@@ -86,11 +87,20 @@ bool store_is_dirty(const struct store *store)
     return store->in_transaction || store->broken;
 }
 
+static bool commit(struct store *store)
+{
+    int64_t start = metrics_clock();
+    bool is_committed = sql_run(store->db, "COMMIT");
+
+    histogram_add(&metrics_of_store()->commits, metrics_clock() - start);
+    return is_committed;
+}
+
 result store_commit(struct store *store)
 {
     result outcome = OK;
 
-    if (store->broken || (store->in_transaction && !sql_run(store->db, "COMMIT")))
+    if (store->broken || (store->in_transaction && !commit(store)))
         outcome = query_break(store);
     store->in_transaction = false;
     /* If even the rollback fails, stay broken: the abandoned writes must not be read. */

@@ -44,7 +44,8 @@ spec:
               - 198.18.0.0/15
               - 224.0.0.0/3 # multicast, and the reserved range that some clusters give to pods
 ---
-# Cells reach the link and nothing else. The API is open to namespaces with the label below.
+# Cells reach the link and nothing else. The API, /metrics included, is open to namespaces with the
+# label below.
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy
 metadata: {name: control-plane, namespace: ampoule}

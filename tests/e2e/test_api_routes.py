@@ -16,6 +16,7 @@ LEASE = "/sterile-cell-leases/{id}"
 CELL = "/workers/{id}/sterile-cells/{id}"
 ROUTES = [
     ("GET", "/pools", "tenant operator"),
+    ("GET", "/metrics", "operator"),
     ("POST", "/sterile-cells/claim", "tenant"),
     ("GET", LEASE, "tenant"),
     ("GET", LEASE + "/receipt", "tenant"),
@@ -160,7 +161,7 @@ def test_each_route_admits_only_its_own_kinds_of_caller(api, callers, prefix):
             reply = caller.request(method, prefix + route.format(id=new_id()), body)
             if name in roles.split():
                 assert reply.status in (200, 404, 422), (route, name, reply.body)
-                assert "no such route" not in reply.json.get("message", ""), route
+                assert "no such route" not in reply.body.decode(), route
             else:
                 assert reply.status == 401, (route, name, reply.body)
                 refused(reply, 401, "unauthorized")
@@ -215,8 +216,11 @@ def test_unknown_routes_and_methods_are_told_apart(api):
     for path in ["/", "/v1", "/v1/", "/v2/pools", "/v1/v1/pools", "/pools/", "//pools", "/Pools"]:
         refused(api.tenant.get(path), 404, "not_found")
     for _, route, _ in ROUTES:
-        reply = api.tenant.request("DELETE", route.format(id=new_id()))
-        refused(reply, 405, "method_not_allowed")
+        taken = {method for method, other, _ in ROUTES if other == route}
+        for method in {"GET", "POST", "PUT", "DELETE"} - taken:
+            reply = api.tenant.request(method, route.format(id=new_id()))
+            refused(reply, 405, "method_not_allowed")
+            assert set(reply.headers["Allow"].split(", ")) == taken
 
 
 def test_a_tenant_cannot_tell_anothers_lease_from_none(api, lease):

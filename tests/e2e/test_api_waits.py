@@ -174,7 +174,7 @@ def test_a_wait_that_a_restart_cut_off_lies_dormant(serve, how):
     request = worker.new_claim()
     waiting = wait(server, request)
     assert server.stop(how) == (-how if how == signal.SIGKILL else 0)
-    with contextlib.suppress(ConnectionError):
+    with pytest.raises(ConnectionError) if how == signal.SIGKILL else contextlib.nullcontext():
         refused(receive(waiting), 503, "unavailable")
 
     server.start()

@@ -20,16 +20,11 @@ def lease_with_sleeper(server):
     return lease
 
 
-def apply(server, **settings):
-    server.config |= settings
-    assert server.reload()["event"] == "config_reloaded"
-
-
 def release_into_quarantine(server, lease):
     """Only this stop is in a hurry, so a slow machine quarantines no other cell."""
-    apply(server, stop_timeout_seconds=1)
+    server.apply(stop_timeout_seconds=1)
     lease.release().expect(202)
-    apply(server, stop_timeout_seconds=60)
+    server.apply(stop_timeout_seconds=60)
     assert PENDING.items() <= lease.ending().items()
 
 
@@ -58,7 +53,7 @@ def test_an_unproven_cell_holds_its_slot_whatever_happens_and_stays_quarantined(
             [],
             [pool(target=1, env={"A": "b"})],
         ):
-            apply(server, pools=pools)
+            server.apply(pools=pools)
             server.kill()
             server.start()
             assert PENDING.items() <= lease.status().items()

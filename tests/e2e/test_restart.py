@@ -9,7 +9,7 @@ import time
 import pytest
 from support.basics import PATIENCE, wait_for
 from support.client import BINDING, Lease, receive
-from support.processes import cell_process, cell_processes, processes_under
+from support.processes import cell_process, cell_processes, processes_under, sleeper
 from support.records import cell, cell_ids, cells, ready_ids, seconds, wait_for_cell
 from support.server import pool
 from support.workers import new_id
@@ -19,13 +19,6 @@ COMMAND = {
     "command_id": "long",
     "argv": ["sh", "-c", "echo once >> runs; echo before; sleep 600; echo after"],
 }
-
-
-def sleeper(lease):
-    def find():
-        return [each for each in cell_processes(lease.cell_id) if each.program == "sleep"]
-
-    return wait_for(find, "the command to start")[0]
 
 
 def waiting_claim(server, name="default"):
@@ -38,15 +31,18 @@ def waiting_claim(server, name="default"):
 
 @pytest.mark.parametrize("how", [signal.SIGKILL, signal.SIGTERM], ids=lambda how: how.name)
 def test_pitfall_6_a_restart_loses_no_cell_and_no_running_command(serve, how):
-    server = serve(pool(target=3, warm=2))
+    server = serve(pool(target=3, warm=2), shutdown_grace_seconds=0)
     lease = server.tenant.claim()
     ready = ready_ids(server, 2)
     in_flight = lease.send("POST", "/commands", COMMAND)
     sleep = sleeper(lease)
 
     assert server.stop(how) == (0 if how == signal.SIGTERM else -how)
-    with pytest.raises(ConnectionError):
-        receive(in_flight)
+    if how == signal.SIGTERM:
+        receive(in_flight).expect(503, "unavailable")
+    else:
+        with pytest.raises(ConnectionError):
+            receive(in_flight)
     server.start()
 
     lease.request("GET", "/commands/long").expect(202)
@@ -172,8 +168,7 @@ def test_a_wait_that_a_restart_cut_off_takes_no_cell_until_it_is_retried(serve):
     body, connection = waiting_claim(server)
 
     assert server.stop() == 0
-    with pytest.raises(ConnectionError):
-        receive(connection)
+    receive(connection).expect(503, "unavailable")
     server.config["pools"] = [pool(target=1)]
     server.start()
 

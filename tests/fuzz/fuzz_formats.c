@@ -96,8 +96,7 @@ static char *path_of(const struct route *route, const struct request *request)
 static void check_route(const char *method, const char *path)
 {
     struct request request = {0};
-    bool path_exists = false;
-    const struct route *route = route_find(method, path, &path_exists);
+    const struct route *route = route_find(method, path);
 
     if (route == NULL || failed(route_read_ids(route, path, &request)))
         return;

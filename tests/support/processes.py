@@ -6,6 +6,8 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+from support.basics import wait_for
+
 
 def read_status(pid):
     lines = Path(f"/proc/{pid}/status").read_text().splitlines()
@@ -83,6 +85,13 @@ def cell_process(cell_id, program):
     """The cell's one "bwrap", "ampoule-launcher" or "ampoule-sidecar"."""
     (process,) = (each for each in cell_processes(cell_id) if each.program == program)
     return process
+
+
+def sleeper(lease):
+    def find():
+        return [each for each in cell_processes(lease.cell_id) if each.program == "sleep"]
+
+    return wait_for(find, "the command to start")[0]
 
 
 def processes_under(state_dir):

@@ -97,6 +97,10 @@ class Server:
         self.process.send_signal(signal.SIGHUP)
         return wait_for(lambda: self.events(*outcomes)[before:], "the reload")[0]
 
+    def apply(self, **settings):
+        self.config |= settings
+        assert self.reload()["event"] == "config_reloaded"
+
     def stop(self, how=signal.SIGTERM):
         self.process.send_signal(how)
         return self.process.wait(PATIENCE)

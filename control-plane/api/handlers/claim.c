@@ -28,6 +28,8 @@ static void on_answered(struct claim *claim, result outcome, const struct cell *
 {
     struct request *request = ((struct claim_job *)claim)->request;
 
+    if (cell != NULL)
+        request_note_cell(request, cell);
     if (failed(outcome))
         reply_failure(request, outcome);
     else
@@ -68,6 +70,13 @@ static RESULT read_claim(struct request *request, struct claim *claim)
     return verify_release(request->context->fleet, &claim->release, signature, claim->key_id);
 }
 
+/* Only a configured pool's name becomes a label. */
+static struct pool_metrics *metrics_of(const struct fleet *fleet, const struct claim *claim)
+{
+    const struct pool_config *pool = claim_pool(fleet, claim);
+    return metrics_of_pool(claim->tenant, pool != NULL ? pool->name : "");
+}
+
 result handle_claim(struct request *request)
 {
     static const struct job waiting = {.stop = stop};
@@ -77,7 +86,9 @@ result handle_claim(struct request *request)
     job->claim.is_connected = is_connected;
     job->claim.answered = on_answered;
     TEXT_COPY(job->claim.tenant, request->caller.tenant);
-    TRY(read_claim(request, &job->claim));
+    result read = read_claim(request, &job->claim);
+    request->claim_metrics = metrics_of(request->context->fleet, &job->claim);
+    TRY(read);
     /* Only the fleet knows whether it waits: a retry joins a wait whatever its own wait_seconds. */
     fleet_claim(request->context->fleet, &job->claim);
     return job->claim.is_waiting ? request_may_wait(request, WAIT_FOR_CELL) : OK;

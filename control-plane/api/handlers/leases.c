@@ -12,6 +12,7 @@ static RESULT load(struct request *request, struct cell *cell)
     TRY(lease_load(request->context->fleet, caller->tenant, request->lease_id, cell));
     if (caller->role == ROLE_WORKER && !text_equal(cell->worker_id, caller->worker.id))
         return fail(ERR_NOT_FOUND, "no such lease");
+    request_note_cell(request, cell);
     return OK;
 }
 

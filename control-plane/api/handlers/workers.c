@@ -100,6 +100,7 @@ result handle_heartbeat(struct request *request)
 
 static void reply_cell(struct request *request, unsigned status, const struct cell *cell)
 {
+    request_note_cell(request, cell);
     reply(request, status, json_pack("{so}", "cell", view_cell(request->context->fleet, cell)));
 }
 

@@ -1,0 +1,156 @@
+/* GET /metrics. docs/operations.md lists them. */
+#include "control-plane/api/routes.h"
+#include "control-plane/metrics/exposition.h"
+#include "control-plane/metrics/survey.h"
+
+typedef void pool_writer(struct exposition *out, const struct pool_survey *pool);
+
+static void expose_labelled(struct exposition *out, const struct pool_survey *pool,
+                            const char *name, const char *value, int64_t number)
+{
+    SCOPED(text_drop) char *labels = text_format("%s,%s=\"%s\"", pool->labels, name, value);
+    expose_number(out, labels, number);
+}
+
+static void write_cells(struct exposition *out, const struct pool_survey *pool)
+{
+    for (enum phase phase = PHASE_PROVISIONING; phase <= PHASE_STOPPING; phase++)
+        expose_labelled(out, pool, "phase", phase_names[phase], pool->cells[phase]);
+    if (pool->is_pool)
+        expose_labelled(out, pool, "phase", "cleanup_pending", pool->cells[PHASE_QUARANTINED]);
+}
+
+static void write_oldest_cleanup(struct exposition *out, const struct pool_survey *pool)
+{
+    int64_t now = clock_wall();
+    expose_seconds(out, pool->labels, (now - time_min(now, pool->oldest_stopping_at)) * 1000);
+}
+
+static void write_target(struct exposition *out, const struct pool_survey *pool)
+{
+    expose_number(out, pool->labels, pool->config != NULL ? pool->config->target : 0);
+}
+
+static void write_warm(struct exposition *out, const struct pool_survey *pool)
+{
+    expose_number(out, pool->labels, pool->config != NULL ? pool->config->warm : 0);
+}
+
+static void write_waiting(struct exposition *out, const struct pool_survey *pool)
+{
+    expose_number(out, pool->labels, pool->waiting_claims);
+}
+
+static void write_claims(struct exposition *out, const struct pool_survey *pool)
+{
+    static const char *const names[ANSWER_COUNT] = {
+        [ANSWER_LEASED] = "leased",       [ANSWER_EMPTY] = "empty",
+        [ANSWER_CONFLICT] = "conflict",   [ANSWER_THROTTLED] = "throttled",
+        [ANSWER_REFUSED] = "refused",     [ANSWER_UNAVAILABLE] = "unavailable",
+        [ANSWER_ABANDONED] = "abandoned",
+    };
+    for (size_t i = 0; i < ANSWER_COUNT; i++)
+        expose_labelled(out, pool, "outcome", names[i], pool->metrics->claims[i]);
+}
+
+static void write_endings(struct exposition *out, const struct pool_survey *pool)
+{
+    static const char *const names[ENDING_COUNT] = {
+        [ENDING_DESTROYED] = "destroyed",
+        [ENDING_QUARANTINED] = "quarantined",
+        [ENDING_WRITTEN_OFF] = "written_off",
+    };
+    for (size_t i = 0; i < ENDING_COUNT; i++)
+        expose_labelled(out, pool, "outcome", names[i], pool->metrics->endings[i]);
+}
+
+static void write_lost(struct exposition *out, const struct pool_survey *pool)
+{
+    expose_number(out, pool->labels, pool->metrics->lost);
+}
+
+static void write_claiming(struct exposition *out, const struct pool_survey *pool)
+{
+    expose_histogram(out, pool->labels, &pool->metrics->claiming);
+}
+
+static void write_provisioning(struct exposition *out, const struct pool_survey *pool)
+{
+    expose_histogram(out, pool->labels, &pool->metrics->provisioning);
+}
+
+static void write_teardown(struct exposition *out, const struct pool_survey *pool)
+{
+    expose_histogram(out, pool->labels, &pool->metrics->teardown);
+}
+
+enum {
+    FROM_STORE = 1,  /* left out if the store cannot be read, since 0 would be false */
+    WITH_WORKERS = 2 /* also for each tenant's pool "" */
+};
+
+static const struct family {
+    const char *name;
+    const char *type;
+    pool_writer *write;
+    unsigned flags;
+    const char *help;
+} families[] = {
+    {"cells", "gauge", write_cells, FROM_STORE | WITH_WORKERS, "Cells that hold a slot."},
+    {"oldest_unproven_cleanup_seconds", "gauge", write_oldest_cleanup, FROM_STORE,
+     "The longest that a cell has been waiting for proof of its deletion, or 0."},
+    {"pool_target", "gauge", write_target, 0, "The most cells that may hold a slot."},
+    {"pool_warm", "gauge", write_warm, 0, "How many cells are to be kept ready."},
+    {"claims_waiting", "gauge", write_waiting, FROM_STORE, "Claims that wait for a cell."},
+    {"claims_total", "counter", write_claims, WITH_WORKERS, "Claim requests that have ended."},
+    {"cells_ended_total", "counter", write_endings, 0, "Cells that have given up their slot."},
+    {"cells_lost_total", "counter", write_lost, 0, "Ended cells that a fault had stopped."},
+    {"claim_duration_seconds", "histogram", write_claiming, WITH_WORKERS,
+     "From a claim's arrival until its lease is sent, any wait included."},
+    {"provision_duration_seconds", "histogram", write_provisioning, 0,
+     "From the intent to make a cell until it is ready."},
+    {"teardown_duration_seconds", "histogram", write_teardown, 0,
+     "From the decision to stop a cell until it is proven gone."},
+};
+
+static void write_family(struct exposition *out, const struct family *family,
+                         const struct survey *survey)
+{
+    const struct pool_survey *pool = NULL;
+
+    if ((family->flags & FROM_STORE) && !survey->has_cells)
+        return;
+    expose_family(out, family->name, family->type, family->help);
+    STAILQ_FOREACH (pool, &survey->pools, entry) {
+        if (pool->is_pool || (family->flags & WITH_WORKERS))
+            family->write(out, pool);
+    }
+}
+
+static void write_process(struct exposition *out, const struct fleet *fleet)
+{
+    expose_family(out, "build_info", "gauge", "Always 1.");
+    expose_number(out, "version=\"" AMPOULE_VERSION "\"", 1);
+    expose_family(out, "ready", "gauge", "1 while /readyz succeeds.");
+    expose_number(out, "", fleet_can_serve(fleet));
+    expose_family(out, "store_failures_total", "counter", "Transactions that were given up.");
+    expose_number(out, "", metrics_of_store()->failures);
+    expose_family(out, "commit_duration_seconds", "histogram", "A commit, its sync included.");
+    expose_histogram(out, "", &metrics_of_store()->commits);
+}
+
+result handle_metrics(struct request *request)
+{
+    SCOPED(exposition_drop) struct exposition out = {0};
+    SCOPED(survey_drop) struct survey survey = {0};
+
+    survey_take(&survey, request->context->fleet, request->context->store);
+    write_process(&out, request->context->fleet);
+    for (size_t i = 0; i < COUNT(families); i++)
+        write_family(&out, &families[i], &survey);
+
+    /* A scrape is needed most while commits fail, and promises nothing. */
+    request->skips_commit = true;
+    reply_document(request, EXPOSITION_TYPE, buffer_span(&out.text));
+    return OK;
+}

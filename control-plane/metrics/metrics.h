@@ -1,0 +1,70 @@
+/*
+ * What this process has counted since it started. Like the log it is the process's own, so that
+ * counting is one line wherever it happens. Only the event loop's thread may use it.
+ */
+#pragma once
+
+#include "control-plane/store/cells.h"
+
+/* ---- Durations, in microseconds ---- */
+
+#define HISTOGRAM_BUCKETS 16
+extern const int64_t histogram_bounds[HISTOGRAM_BUCKETS];
+
+struct histogram {
+    int64_t buckets[HISTOGRAM_BUCKETS]; /* each counts only what the one before does not */
+    int64_t count;
+    int64_t sum;
+};
+
+int64_t metrics_clock(void);
+void histogram_add(struct histogram *histogram, int64_t duration);
+
+/* ---- The store ---- */
+
+struct store_metrics {
+    struct histogram commits;
+    int64_t failures;
+};
+
+struct store_metrics *metrics_of_store(void);
+
+/* ---- Pools ---- */
+
+enum claim_answer {
+    ANSWER_LEASED,
+    ANSWER_EMPTY,
+    ANSWER_CONFLICT,
+    ANSWER_THROTTLED,
+    ANSWER_REFUSED,
+    ANSWER_UNAVAILABLE,
+    ANSWER_ABANDONED,
+    ANSWER_COUNT
+};
+
+/* How a cell gave up its slot. */
+enum slot_ending {
+    ENDING_DESTROYED,
+    ENDING_QUARANTINED,
+    ENDING_WRITTEN_OFF,
+    ENDING_COUNT
+};
+
+struct pool_metrics {
+    char key[2 * NAME_SIZE];
+    int64_t claims[ANSWER_COUNT];
+    int64_t endings[ENDING_COUNT];
+    int64_t lost;
+    struct histogram claiming; /* of the claims that got a lease */
+    struct histogram provisioning;
+    struct histogram teardown;
+};
+
+/*
+ * Kept for good, so both names must come from a configuration and never from a caller. The pool ""
+ * stands for all of a tenant's that is of no pool.
+ */
+struct pool_metrics *metrics_of_pool(const char *tenant, const char *pool);
+
+/* Call it once for each durable change. */
+void metrics_count_change(const struct cell *cell);

@@ -1,0 +1,29 @@
+/* How each pool stands at the moment of a scrape. Its cost does not grow with the history. */
+#pragma once
+
+#include <sys/queue.h>
+
+#include "control-plane/common/index.h"
+#include "control-plane/metrics/metrics.h"
+#include "control-plane/pool/fleet.h"
+
+/* A configured pool, a removed one that still holds cells, or a tenant's pool "". */
+struct pool_survey {
+    char labels[2 * NAME_SIZE + 32];
+    STAILQ_ENTRY(pool_survey) entry;
+    bool is_pool;
+    const struct pool_config *config; /* or NULL */
+    const struct pool_metrics *metrics;
+    int64_t cells[PHASE_COUNT]; /* that hold a slot, so the quarantined are cleanup_pending */
+    int64_t oldest_stopping_at; /* wall clock, or NEVER */
+    int64_t waiting_claims;
+};
+
+struct survey {
+    bool has_cells; /* false if the store could not be read */
+    struct index by_labels;
+    STAILQ_HEAD(, pool_survey) pools;
+};
+
+void survey_take(struct survey *survey, struct fleet *fleet, struct store *store);
+void survey_drop(struct survey *survey);

@@ -1,0 +1,8 @@
+# What to add to a Prometheus configuration. Paths are relative to that file.
+rule_files: [alerts.yaml]
+scrape_configs:
+  - job_name: ampoule # alerts.yaml relies on this name
+    scrape_interval: 15s
+    authorization: {credentials_file: metrics.token}
+    static_configs:
+      - targets: ["ampoule.ampoule:3217"]
