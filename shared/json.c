@@ -100,6 +100,18 @@ const char *json_get_text(const json_t *object, const char *key)
     return json_text(json_object_get(object, key));
 }
 
+json_t *json_get_given(const json_t *object, const char *key)
+{
+    json_t *value = json_object_get(object, key);
+    return json_is_null(value) ? NULL : value;
+}
+
+bool json_is_count(const json_t *value, int64_t max)
+{
+    json_int_t number = json_integer_value(value);
+    return json_is_integer(value) && number >= 0 && number <= max;
+}
+
 struct span json_span(const json_t *value)
 {
     if (!json_is_string(value))

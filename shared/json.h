@@ -26,6 +26,12 @@ void json_write(struct buffer *out, const json_t *value);
 const char *json_text(const json_t *value);
 const char *json_get_text(const json_t *object, const char *key);
 
+/* A member that is null counts as absent. NULL for both. */
+json_t *json_get_given(const json_t *object, const char *key);
+
+/* Whether the value is an integer from 0 to max. */
+bool json_is_count(const json_t *value, int64_t max);
+
 /* A string's bytes; empty for any other value. */
 struct span json_span(const json_t *value);
 

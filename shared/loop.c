@@ -47,6 +47,14 @@ void watch_stop(struct watch *watch)
         loop.slots_used--;
 }
 
+void watch_close(struct watch *watch)
+{
+    if (watch->ready == NULL)
+        return;
+    watch_stop(watch);
+    fd_drop(&watch->fd);
+}
+
 void timer_start(struct timer *timer, int64_t deadline, void (*fire)(void *owner), void *owner)
 {
     timer_stop(timer);

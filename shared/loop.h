@@ -23,12 +23,13 @@ struct watch {
 /*
  * interest is POLLIN, POLLOUT, both or 0; events may add POLLHUP and POLLERR. With no interest
  * the descriptor is not polled at all, so a paused one that has hung up does not spin the loop.
- * The watch does not own the descriptor: stop it before closing that.
+ * A descriptor must not be closed while it is watched.
  */
 void watch_start(struct watch *watch, int fd, int interest, void (*ready)(void *owner, int events),
                  void *owner);
 void watch_set(struct watch *watch, int interest);
-void watch_stop(struct watch *watch); /* does nothing if it is stopped */
+void watch_stop(struct watch *watch);  /* does nothing if it is stopped */
+void watch_close(struct watch *watch); /* the same, and closes the descriptor of one that is not */
 
 struct timer {
     LIST_ENTRY(timer) entry;

@@ -178,6 +178,12 @@ void stream_answer(struct stream *stream, const json_t *answer)
     stream_free(stream);
 }
 
+void stream_answer_new(struct stream *stream, json_t *answer)
+{
+    stream_answer(stream, answer);
+    json_decref(answer);
+}
+
 /* ---- Receiving ---- */
 
 static RESULT read_object(const struct frame *frame, json_t **object)

@@ -15,6 +15,7 @@
 
 #define HEX_DIGITS "0123456789abcdef"
 #define UUID_SHAPE "xxxxxxxx-xxxx-xxxx-xxxx-xxxxxxxxxxxx"
+#define SECRET_RANDOM_SIZE 32
 #define END_OF_9999 SECONDS(253402300800)
 
 /* Whether the text starts with the shape, in which 9 is a digit and x a hex digit. */
@@ -82,6 +83,17 @@ bool is_loopback_host(const char *host)
     if (inet_pton(AF_INET, host, &address) == 1)
         return ntohl(address.s_addr) >> IN_CLASSA_NSHIFT == IN_LOOPBACKNET;
     return strcasecmp(host, "localhost") == 0 || text_equal(host, "[::1]");
+}
+
+struct secret *secret_generate(const char *prefix)
+{
+    uint8_t random[SECRET_RANDOM_SIZE];
+
+    int status = RAND_priv_bytes(random, sizeof(random));
+    REQUIRE(status == 1);
+    struct secret *secret = secret_encode(prefix, span_of(random, sizeof(random)));
+    explicit_bzero(random, sizeof(random));
+    return secret;
 }
 
 struct digest digest_of_secret(const struct secret *secret)

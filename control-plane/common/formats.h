@@ -15,6 +15,9 @@ bool is_identifier(const char *text);
 /* localhost, 127.0.0.0/8 or [::1]. */
 bool is_loopback_host(const char *host);
 
+/* The prefix, then 256 random bits. */
+struct secret *secret_generate(const char *prefix);
+
 /* What is stored in place of a token or an attestation. */
 struct digest digest_of_secret(const struct secret *secret);
 bool secret_has_digest(const struct secret *secret, const char *hex);

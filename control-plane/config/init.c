@@ -12,6 +12,7 @@
 #include "control-plane/config/config.h"
 #include "control-plane/config/values.h"
 #include "shared/file.h"
+#include "control-plane/common/formats.h"
 
 #define DEFAULT_TARGET 8
 #define DEFAULT_WARM 4

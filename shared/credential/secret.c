@@ -6,11 +6,9 @@
 
 #include <openssl/crypto.h>
 #include <openssl/evp.h>
-#include <openssl/rand.h>
 
 #include "shared/file.h"
 
-#define RANDOM_SIZE 32
 #define ENCODED_INPUT_MAX 48
 
 struct secret {
@@ -50,17 +48,6 @@ struct secret *secret_encode(const char *prefix, struct span bytes)
     buffer_append(&text, span_of(base64, length));
     explicit_bzero(base64, sizeof(base64));
     return secret_new(buffer_span(&text));
-}
-
-struct secret *secret_generate(const char *prefix)
-{
-    uint8_t random[RANDOM_SIZE];
-
-    int status = RAND_priv_bytes(random, sizeof(random));
-    REQUIRE(status == 1);
-    struct secret *secret = secret_encode(prefix, span_of(random, sizeof(random)));
-    explicit_bzero(random, sizeof(random));
-    return secret;
 }
 
 result secret_load(const char *path, struct secret **secret)

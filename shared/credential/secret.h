@@ -18,9 +18,6 @@ struct secret *secret_clone(const struct secret *secret);
 /* The prefix, then the bytes as unpadded base64url. */
 struct secret *secret_encode(const char *prefix, struct span bytes);
 
-/* The prefix, then 256 random bits. */
-struct secret *secret_generate(const char *prefix);
-
 /* A file's content less surrounding white space. Refuses an empty one. */
 RESULT secret_load(const char *path, struct secret **secret);
 
