@@ -83,10 +83,21 @@ static int append_piece(const char *piece, size_t size, void *out)
     return 0;
 }
 
+static void append_json(struct buffer *out, const json_t *value, size_t flags)
+{
+    int status = json_dump_callback(value, append_piece, out, flags | JSON_ENCODE_ANY);
+    REQUIRE(status == 0);
+}
+
 void json_write(struct buffer *out, const json_t *value)
 {
-    int status = json_dump_callback(value, append_piece, out, JSON_COMPACT | JSON_ENCODE_ANY);
-    REQUIRE(status == 0);
+    append_json(out, value, JSON_COMPACT);
+}
+
+void json_write_ascii_line(struct buffer *out, const json_t *value)
+{
+    append_json(out, value, JSON_COMPACT | JSON_ENSURE_ASCII);
+    buffer_append(out, span_of_text("\n"));
 }
 
 const char *json_text(const json_t *value)

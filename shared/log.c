@@ -55,8 +55,7 @@ void log_event(enum log_level level, const char *event, const struct log_field *
     }
 
     SCOPED(buffer_drop) struct buffer line = {0};
-    json_write(&line, entry);
-    buffer_append(&line, span_of_text("\n"));
+    json_write_ascii_line(&line, entry);
     ssize_t written = write(STDERR_FILENO, buffer_span(&line).data, line.size);
     (void)written; /* there is nowhere left to report a log that cannot be written */
 }

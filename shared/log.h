@@ -1,6 +1,6 @@
 /*
- * One JSON line per event on standard error: a fixed name, then typed fields. Encoding as JSON
- * keeps input from forging a line, and no field type accepts a secret.
+ * One JSON line per event on standard error: a fixed name, then typed fields. Encoding as JSON in
+ * ASCII keeps input from forging a line or steering a terminal, and no field type accepts a secret.
  *
  *     LOG(LOG_WARN, "link_refused", log_text("cell_id", id), log_error(outcome));
  */

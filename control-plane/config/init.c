@@ -8,11 +8,11 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "control-plane/common/formats.h"
 #include "control-plane/common/tree.h"
 #include "control-plane/config/config.h"
 #include "control-plane/config/values.h"
 #include "shared/file.h"
-#include "control-plane/common/formats.h"
 
 #define DEFAULT_TARGET 8
 #define DEFAULT_WARM 4

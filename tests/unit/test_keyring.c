@@ -1,6 +1,6 @@
+#include "control-plane/common/formats.h"
 #include "control-plane/pool/keyring.h"
 #include "tests/unit/checks.h"
-#include "control-plane/common/formats.h"
 
 /* Both were computed with Python's hmac module: from the API's definition, and from RFC 5869. */
 #define SIGNATURE "swrs1_yDNkJQHL3eXgLYm49E0oCwVwNqfJaGhBMCpU2Q141kI"

@@ -1,9 +1,9 @@
 #include <sys/mman.h>
 
+#include "control-plane/common/formats.h"
 #include "shared/credential/attestation.h"
 #include "shared/file.h"
 #include "tests/unit/checks.h"
-#include "control-plane/common/formats.h"
 
 static result load_from(const char *content, struct secret **secret)
 {

@@ -115,15 +115,17 @@ TEST(no_field_can_forge_a_line_of_the_log)
 
     assert_int_equal(dup2(capture, STDERR_FILENO), STDERR_FILENO);
     LOG(LOG_DEBUG, "below_the_level", log_number("n", 1));
-    LOG(LOG_WARN, "seen", log_text("input", "\"}\n\x1b\xff"), log_text("huge", huge),
+    LOG(LOG_WARN, "seen", log_text("input", "\"}\n\x1b\xff\xc2\x9b"), log_text("huge", huge),
         log_text("empty", ""), log_error(OK));
     assert_int_equal(dup2(saved, STDERR_FILENO), STDERR_FILENO);
     assert_true(pread(capture, text, sizeof(text) - 1, 0) > 0);
 
     SCOPED(json_drop) json_t *entry = NULL;
     assert_string_equal(strchr(text, '\n'), "\n");
+    for (const char *each = text; *each != '\n'; each++)
+        assert_in_range(*each, ' ', '~');
     assert_ok(json_read(span_of_text(text), 1, &entry));
-    assert_string_equal(json_get_text(entry, "input"), "\"}\n\x1b\xef\xbf\xbd");
+    assert_string_equal(json_get_text(entry, "input"), "\"}\n\x1b\xef\xbf\xbd\xc2\x9b");
     assert_int_equal(strlen(json_get_text(entry, "huge")), 1024);
     assert_int_equal(json_object_size(entry), 5);
 }
