@@ -73,9 +73,10 @@ void channel_start(struct tls *tls, int fd, const struct wire_events *events)
     watch_start(&channel.watch, fd, POLLIN, on_ready, NULL);
 }
 
-void channel_notify(const json_t *notice)
+void channel_notify(json_t *notice)
 {
     wire_notify(channel.wire, notice);
+    json_decref(notice);
 }
 
 result channel_run(void)

@@ -7,7 +7,8 @@
 /* Takes over the connection, whose handshake is done. */
 void channel_start(struct tls *tls, int fd, const struct wire_events *events);
 
-void channel_notify(const json_t *notice);
+/* Takes the notice over. */
+void channel_notify(json_t *notice);
 
 /* Runs the event loop until channel_end, or until the channel breaks, and returns why. */
 RESULT channel_run(void);

@@ -1,13 +1,12 @@
-#include "launcher/command.h"
-
+/* The `run`, `stdin` and `signal` requests. The sidecar keeps the fences and the output. */
 #include <signal.h>
 #include <stdlib.h>
 
 #include "launcher/descendants.h"
-#include "launcher/fields.h"
 #include "launcher/input.h"
 #include "launcher/output.h"
 #include "launcher/reply.h"
+#include "launcher/requests.h"
 #include "launcher/spawn.h"
 
 #define COMMANDS_MAX 64
@@ -47,14 +46,6 @@ static struct command *find_command(const json_t *request)
     return command;
 }
 
-static void send_outcome(const struct command *command)
-{
-    SCOPED(json_drop)
-    json_t *outcome = json_pack("{sisbss*}", "exit_code", command->exit_code, "timed_out",
-                                command->timed_out, "spawn_error", command->spawn_error);
-    stream_answer(command->stream, outcome);
-}
-
 static void finish_if_done(void *owner)
 {
     struct command *command = owner;
@@ -63,7 +54,9 @@ static void finish_if_done(void *owner)
         !output_is_done(&command->errors))
         return;
     if (command->stream != NULL)
-        send_outcome(command);
+        stream_answer_new(command->stream,
+                          json_pack("{si sb ss*}", "exit_code", command->exit_code, "timed_out",
+                                    command->timed_out, "spawn_error", command->spawn_error));
     LIST_REMOVE(command, entry);
     command_count--;
     free(command->id);

@@ -1,12 +1,11 @@
-#include "launcher/download.h"
-
+/* The `read` and `list` requests. */
 #include <fcntl.h>
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "launcher/fields.h"
 #include "launcher/paths.h"
 #include "launcher/reply.h"
+#include "launcher/requests.h"
 #include "shared/loop.h"
 
 #define LISTING_MAX MIB

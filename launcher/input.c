@@ -3,8 +3,8 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "launcher/fields.h"
 #include "launcher/reply.h"
+#include "launcher/requests.h"
 
 /* Each request brings a window of credit, so those that are cut off could pile bytes up. */
 #define UNWRITTEN_MAX FRAME_REQUEST_MAX
@@ -39,14 +39,6 @@ static void feed_settle(struct feed *feed)
     }
 }
 
-static void close_pipe(struct input *input)
-{
-    if (input->watch.ready == NULL)
-        return;
-    watch_stop(&input->watch);
-    close(input->watch.fd);
-}
-
 static void write_more(void *owner, int events)
 {
     struct input *input = owner;
@@ -58,7 +50,7 @@ static void write_more(void *owner, int events)
         if (written > 0)
             buffer_consume(&input->unwritten, (size_t)written);
         else if (errno != EAGAIN)
-            close_pipe(input);
+            watch_close(&input->watch);
     }
     if (input->watch.ready != NULL && input->unwritten.size > 0) {
         watch_set(&input->watch, POLLOUT);
@@ -67,7 +59,7 @@ static void write_more(void *owner, int events)
     buffer_drop(&input->unwritten);
     watch_set(&input->watch, 0);
     if (input->ended)
-        close_pipe(input);
+        watch_close(&input->watch);
     if (input->feed != NULL)
         feed_settle(input->feed);
 }
@@ -149,7 +141,7 @@ void input_start(struct input *input, int fd, struct span text, bool more_follow
 
 void input_stop(struct input *input)
 {
-    close_pipe(input);
+    watch_close(&input->watch);
     write_more(input, 0);
     if (input->feed != NULL)
         input->feed->input = NULL;

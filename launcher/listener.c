@@ -18,7 +18,6 @@ struct candidate {
 };
 
 static struct {
-    int fd;
     struct watch watch;
     char *peer_certificate;
     struct candidate candidates[HANDSHAKES_MAX];
@@ -47,8 +46,7 @@ static void admit(struct candidate *sidecar)
     sidecar->tls = NULL;
     for (size_t i = 0; i < HANDSHAKES_MAX; i++)
         dismiss(&listener.candidates[i]);
-    watch_stop(&listener.watch);
-    fd_drop(&listener.fd);
+    watch_close(&listener.watch);
     text_drop(&listener.peer_certificate);
     tls_forget_key();
     listener.connected(tls, fd);
@@ -73,7 +71,7 @@ static void on_handshake(void *owner, int events)
 
 static void on_arrival(void *owner, int events)
 {
-    SCOPED(fd_drop) int fd = accept4(listener.fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
+    SCOPED(fd_drop) int fd = accept4(listener.watch.fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
 
     (void)owner;
     (void)events;
@@ -109,15 +107,16 @@ result listener_bind(const char *address, int *fd)
 result listener_start(const struct options *options, void (*connected)(struct tls *tls, int fd))
 {
     SCOPED(text_drop) char *own_certificate = text_format("%s/certificate.pem", options->own_dir);
+    int fd = -1;
 
     TRY(tls_make_identity(own_certificate));
     /* The sidecar may be another user, and it is the handshake that keeps others out. */
     mode_t mask = umask(0);
-    result bound = listener_bind(options->channel, &listener.fd);
+    result bound = listener_bind(options->channel, &fd);
     umask(mask);
     TRY(bound);
     listener.peer_certificate = text_format("%s/certificate.pem", options->peer_dir);
     listener.connected = connected;
-    watch_start(&listener.watch, listener.fd, POLLIN, on_arrival, NULL);
+    watch_start(&listener.watch, fd, POLLIN, on_arrival, NULL);
     return OK;
 }

@@ -19,10 +19,8 @@ static void on_discardable(void *owner, int events)
     struct watch *watch = owner;
 
     (void)events;
-    if (is_at_end(read(watch->fd, chunk, sizeof(chunk)))) {
-        watch_stop(watch);
-        close(watch->fd);
-    }
+    if (is_at_end(read(watch->fd, chunk, sizeof(chunk))))
+        watch_close(watch);
 }
 
 void output_discard(int fd)

@@ -9,14 +9,12 @@ struct sending {
 
 void reply_done(struct stream *stream)
 {
-    SCOPED(json_drop) json_t *answer = json_object();
-    stream_answer(stream, answer);
+    stream_answer_new(stream, json_object());
 }
 
 void reply_refusal(struct stream *stream, const char *code, const char *message)
 {
-    SCOPED(json_drop) json_t *answer = json_pack("{ssss}", "error", code, "message", message);
-    stream_answer(stream, answer);
+    stream_answer_new(stream, json_pack("{ss ss}", "error", code, "message", message));
 }
 
 static const char *code_for(result failure)

@@ -2,14 +2,11 @@
 
 #include "launcher/activation.h"
 #include "launcher/channel.h"
-#include "launcher/command.h"
-#include "launcher/download.h"
 #include "launcher/paths.h"
 #include "launcher/reply.h"
 #include "launcher/resident.h"
 #include "launcher/socket.h"
 #include "launcher/spawn.h"
-#include "launcher/upload.h"
 #include "shared/log.h"
 #include "shared/loop.h"
 
@@ -28,6 +25,28 @@ static const struct operation {
 static struct timer start_deadline;
 static const char *socket_path;
 static bool started;
+
+result request_number(const json_t *request, const char *key, int64_t max, int64_t *number)
+{
+    const json_t *value = json_get_given(request, key);
+
+    if (value == NULL)
+        return OK;
+    if (!json_is_count(value, max))
+        return fail(ERR_INVALID, "a number in the request is mistyped or out of range");
+    *number = json_integer_value(value);
+    return OK;
+}
+
+result request_path(const json_t *request, char **path)
+{
+    const char *given = json_get_text(request, "path");
+
+    if (given == NULL || given[0] == '\0')
+        return fail(ERR_INVALID, "path must be a text that is not empty and has no NUL");
+    *path = path_from_workdir(given);
+    return OK;
+}
 
 static RESULT dispatch(struct stream *stream, json_t *request)
 {
@@ -76,7 +95,7 @@ static result on_notice(void *owner, json_t *notice)
     make_workdir(workdir);
     TRY(spawn_add_env(json_object_get(notice, "env")));
     TRY(socket_listen(socket_path, resident_take_message));
-    return resident_start(json_object_get(notice, "resident"));
+    return resident_start(json_get_given(notice, "resident"));
 }
 
 const struct wire_events requests_events = {.notice = on_notice, .opened = on_request};

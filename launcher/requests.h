@@ -8,3 +8,17 @@
 void requests_setup(const struct options *options);
 
 extern const struct wire_events requests_events;
+
+/* Handlers, each in the file that its name begins with. */
+RESULT command_run(struct stream *stream, json_t *request);
+RESULT command_stdin(struct stream *stream, json_t *request);
+RESULT command_signal(struct stream *stream, json_t *request);
+RESULT download_file(struct stream *stream, json_t *request);
+RESULT download_listing(struct stream *stream, json_t *request);
+RESULT upload_file(struct stream *stream, json_t *request);
+
+/* Reads an integer from 0 to max. If it is absent or null, *number keeps its value. */
+RESULT request_number(const json_t *request, const char *key, int64_t max, int64_t *number);
+
+/* Reads `path`, as seen from the workdir. The caller frees it. */
+RESULT request_path(const json_t *request, char **path);

@@ -25,10 +25,8 @@ static struct {
 
 static void say_ready(void)
 {
-    SCOPED(json_drop) json_t *notice = json_pack("{ss}", "type", "ready");
-
     if (!resident.ready)
-        channel_notify(notice);
+        channel_notify(json_pack("{ss}", "type", "ready"));
     resident.ready = true;
 }
 
@@ -102,13 +100,12 @@ static bool read_tail(void)
 
     if (resident.errors.ready == NULL)
         return false;
-    ssize_t got = read(resident.process.errors, chunk, sizeof(chunk));
+    ssize_t got = read(resident.errors.fd, chunk, sizeof(chunk));
     if (got > 0) {
         buffer_append(&resident.tail, span_of(chunk, (size_t)got));
         buffer_consume(&resident.tail, resident.tail.size - size_min(resident.tail.size, TAIL_MAX));
     } else if (got == 0 || errno != EAGAIN) {
-        watch_stop(&resident.errors);
-        fd_drop(&resident.process.errors);
+        watch_close(&resident.errors);
     }
     return got > 0;
 }
@@ -131,12 +128,9 @@ static void on_exit_code(void *owner, int exit_code)
     }
 
     SCOPED(json_drop) json_t *tail = json_lossy(buffer_span(&resident.tail));
-    if (!activation_is_done()) {
-        SCOPED(json_drop)
-        json_t *notice = json_pack("{sssisO}", "type", "resident_exited", "exit_code", exit_code,
-                                   "stderr", tail);
-        channel_notify(notice);
-    }
+    if (!activation_is_done())
+        channel_notify(json_pack("{ss si sO}", "type", "resident_exited", "exit_code", exit_code,
+                                 "stderr", tail));
     resident.last_words =
         text_format("the resident exited with code %d and no result%s%s", exit_code,
                     resident.tail.size > 0 ? "; its stderr ends: " : "", json_string_value(tail));
@@ -145,7 +139,7 @@ static void on_exit_code(void *owner, int exit_code)
 
 result resident_start(json_t *argv)
 {
-    if (argv == NULL || json_is_null(argv)) {
+    if (argv == NULL) {
         resident.last_words = text_clone("the pool has no resident");
         say_ready();
         return OK;

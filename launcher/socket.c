@@ -2,7 +2,6 @@
 
 #include <string.h>
 #include <sys/socket.h>
-#include <unistd.h>
 
 #include "launcher/listener.h"
 #include "shared/loop.h"
@@ -48,8 +47,7 @@ static bool is_connected(const struct client *client)
 
 static void disconnect(struct client *client)
 {
-    watch_stop(&client->watch);
-    close(client->watch.fd);
+    watch_close(&client->watch);
     buffer_drop(&client->line);
     *client = (struct client){0};
 }

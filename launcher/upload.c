@@ -1,5 +1,4 @@
-#include "launcher/upload.h"
-
+/* The `write` request. The bytes go to a new file, which takes the old one's place at the end. */
 #include <fcntl.h>
 #include <limits.h>
 #include <stdio.h>
@@ -7,9 +6,9 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "launcher/fields.h"
 #include "launcher/paths.h"
 #include "launcher/reply.h"
+#include "launcher/requests.h"
 #include "shared/file.h"
 
 #define MODE_DEFAULT 0644

@@ -7,40 +7,16 @@
 #include <netdb.h>
 #include <stddef.h>
 
-#define IN_PLACE_OF(name) __asm__("__wrap_" #name)
+#define ALWAYS_FAILS(type, name, failure)              \
+    type absent_##name(void) __asm__("__wrap_" #name); \
+    type absent_##name(void)                           \
+    {                                                  \
+        return failure;                                \
+    }
 
-void *absent_dlopen(void) IN_PLACE_OF(dlopen);
-void *absent_dlopen(void)
-{
-    return NULL;
-}
-
-int absent_getaddrinfo(void) IN_PLACE_OF(getaddrinfo);
-int absent_getaddrinfo(void)
-{
-    return EAI_FAIL;
-}
-
-struct hostent *absent_gethostbyname(void) IN_PLACE_OF(gethostbyname);
-struct hostent *absent_gethostbyname(void)
-{
-    return NULL;
-}
-
-struct servent *absent_getservbyname(void) IN_PLACE_OF(getservbyname);
-struct servent *absent_getservbyname(void)
-{
-    return NULL;
-}
-
-int absent_getservbyname_r(void) IN_PLACE_OF(getservbyname_r);
-int absent_getservbyname_r(void)
-{
-    return ENOENT;
-}
-
-int absent_getservbyport_r(void) IN_PLACE_OF(getservbyport_r);
-int absent_getservbyport_r(void)
-{
-    return ENOENT;
-}
+ALWAYS_FAILS(void *, dlopen, NULL)
+ALWAYS_FAILS(int, getaddrinfo, EAI_FAIL)
+ALWAYS_FAILS(struct hostent *, gethostbyname, NULL)
+ALWAYS_FAILS(struct servent *, getservbyname, NULL)
+ALWAYS_FAILS(int, getservbyname_r, ENOENT)
+ALWAYS_FAILS(int, getservbyport_r, ENOENT)

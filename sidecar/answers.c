@@ -22,9 +22,9 @@ static const char *const spawn_errors[] = {"not_found", "permission_denied", "un
 /* Our own copy of the word, or NULL if the field is absent. */
 static const char *read_word(const json_t *answer, const char *key, const char *const *words)
 {
-    const json_t *value = json_object_get(answer, key);
+    const json_t *value = json_get_given(answer, key);
 
-    if (value == NULL || json_is_null(value))
+    if (value == NULL)
         return NULL;
     for (size_t i = 0; words[i] != NULL; i++) {
         if (text_equal(json_text(value), words[i]))
@@ -56,23 +56,16 @@ struct exit_status answer_read_exit(const json_t *answer)
     const json_t *code = json_object_get(answer, "exit_code");
     const json_t *timed_out = json_object_get(answer, "timed_out");
 
-    if (!json_is_integer(code) || json_integer_value(code) < 0 ||
-        json_integer_value(code) > EXIT_CODE_MAX || !json_is_boolean(timed_out))
+    if (!json_is_count(code, EXIT_CODE_MAX) || !json_is_boolean(timed_out))
         end_cell(END_LAUNCHER_PROTOCOL_ERROR, "a command's outcome is malformed");
     return (struct exit_status){.code = (int)json_integer_value(code),
                                 .timed_out = json_is_true(timed_out),
                                 .spawn_error = read_word(answer, "spawn_error", spawn_errors)};
 }
 
-void answer_with(struct stream *caller, json_t *answer)
-{
-    stream_answer(caller, answer);
-    json_decref(answer);
-}
-
 void answer_refusal(struct stream *caller, const char *code, const char *message)
 {
-    answer_with(caller, make_refusal(code, span_of_text(message)));
+    stream_answer_new(caller, make_refusal(code, span_of_text(message)));
 }
 
 void answer_failure(struct stream *caller, result failure)

@@ -17,7 +17,6 @@ struct exit_status {
 json_t *answer_read_refusal(const json_t *answer);
 struct exit_status answer_read_exit(const json_t *answer);
 
-/* Each ends a stream of the link. The first takes the answer over. */
-void answer_with(struct stream *caller, json_t *answer);
+/* Each ends a stream of the link. */
 void answer_refusal(struct stream *caller, const char *code, const char *message);
 void answer_failure(struct stream *caller, result failure);

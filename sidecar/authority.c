@@ -33,7 +33,7 @@ static bool read_number(const json_t *notice, const char *key, int64_t *number)
     const json_t *value = json_object_get(notice, key);
 
     *number = json_integer_value(value);
-    return json_is_integer(value) && *number >= 0 && *number <= NUMBER_MAX;
+    return json_is_count(value, NUMBER_MAX);
 }
 
 static void on_unleased_too_long(void *unused)

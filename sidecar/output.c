@@ -88,7 +88,7 @@ static void on_reader_gone(void *owner, json_t *none)
 
 static void dismiss(struct reader *reader, json_t *answer)
 {
-    answer_with(reader->caller, answer);
+    stream_answer_new(reader->caller, answer);
     on_reader_gone(reader, NULL);
 }
 

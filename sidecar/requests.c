@@ -12,12 +12,12 @@
 
 static RESULT read_deadline(const json_t *request, int64_t *deadline)
 {
-    const json_t *wait = json_object_get(request, "wait_ms");
+    const json_t *wait = json_get_given(request, "wait_ms");
 
     *deadline = NEVER;
-    if (wait == NULL || json_is_null(wait))
+    if (wait == NULL)
         return OK;
-    if (!json_is_integer(wait) || json_integer_value(wait) < 0)
+    if (!json_is_count(wait, INT64_MAX))
         return fail(ERR_INVALID, "wait_ms is malformed");
     *deadline = clock_boot() + time_min(json_integer_value(wait), WAIT_MAX_MS);
     return OK;

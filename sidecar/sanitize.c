@@ -39,12 +39,12 @@ static bool is_id(json_t *value)
 
 static bool is_count(json_t *value)
 {
-    return json_is_integer(value) && json_integer_value(value) >= 0;
+    return json_is_count(value, INT64_MAX);
 }
 
 static bool is_output_cap(json_t *value)
 {
-    return is_count(value) && (uint64_t)json_integer_value(value) <= OUTPUT_CAP_MAX;
+    return json_is_count(value, OUTPUT_CAP_MAX);
 }
 
 static bool is_argv(json_t *value)
@@ -145,12 +145,11 @@ bool message_for_op(const char *op, enum message *message)
 
 static RESULT copy_field(const struct field *field, const json_t *from, json_t *to)
 {
-    json_t *value = json_object_get(from, field->name);
-    bool absent = value == NULL || json_is_null(value);
+    json_t *value = json_get_given(from, field->name);
 
-    if (absent ? field->absence == REQUIRED : !field->valid(value))
+    if (value == NULL ? field->absence == REQUIRED : !field->valid(value))
         return fail(ERR_INVALID, field->complaint);
-    if (!absent)
+    if (value != NULL)
         json_object_set(to, field->name, value);
     else if (field->absence == NULL_IF_ABSENT)
         json_object_set_new(to, field->name, json_null());
