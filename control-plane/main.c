@@ -10,8 +10,9 @@
 #include "shared/self.h"
 
 static const struct command *const commands[] = {
-    &run_command,   &batch_command,  &init_command,   &serve_command,
-    &audit_command, &verify_command, &backup_command, &restore_command,
+    &run_command,    &batch_command,  &init_command,    &serve_command,
+    &status_command, &cells_command,  &doctor_command,  &audit_command,
+    &verify_command, &backup_command, &restore_command,
 };
 
 static RESULT prepare_process(void)

@@ -120,7 +120,7 @@ static RESULT audit_pool(struct audit *audit, const struct session *session, con
 static RESULT show(const json_t *report, bool as_json, struct problem *problem)
 {
     if (as_json)
-        return complain_about(problem, "standard output", audit_show_json(report));
+        return say_json(report, problem);
     audit_show_text(report);
     return OK;
 }

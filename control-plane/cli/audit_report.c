@@ -1,10 +1,8 @@
 #include "control-plane/cli/audit_report.h"
 
 #include <string.h>
-#include <unistd.h>
 
 #include "control-plane/cli/say.h"
-#include "shared/file.h"
 
 /* Listed here too, so that a probe cannot pass by leaving one out. */
 static const char *const probe_checks[] = {
@@ -126,16 +124,4 @@ void audit_show_text(const json_t *report)
                json_is_true(json_object_get(report, "ok")) ? "passes" : "does not pass",
                audit_checks_count(checks, "pass"), audit_checks_count(checks, "fail"),
                audit_checks_count(checks, "could_not_run"));
-}
-
-/* In ASCII, since JSON lets through the C1 controls, which a terminal obeys. */
-result audit_show_json(const json_t *report)
-{
-    SCOPED(text_drop) char *line = NULL;
-    size_t size = json_dumpb(report, NULL, 0, JSON_COMPACT | JSON_ENSURE_ASCII);
-
-    line = allocate(size + 1);
-    REQUIRE(json_dumpb(report, line, size, JSON_COMPACT | JSON_ENSURE_ASCII) == size);
-    line[size] = '\n';
-    return file_write_all(STDOUT_FILENO, span_of(line, size + 1));
 }

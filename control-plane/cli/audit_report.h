@@ -15,4 +15,3 @@ void audit_checks_add(json_t *checks, const char *name, const char *verdict, con
 size_t audit_checks_count(const json_t *checks, const char *verdict);
 
 void audit_show_text(const json_t *report);
-RESULT audit_show_json(const json_t *report);

@@ -177,12 +177,20 @@ static void prepare(struct transfer *transfer, const struct session *session)
         curl_easy_setopt(handle, CURLOPT_CAINFO, session->ca_file);
         curl_easy_setopt(handle, CURLOPT_CAPATH, NULL);
     }
+    /* libcurl checks a pin whatever these two say, and it names one key where they allow many. */
+    if (session->pinned_key != NULL) {
+        CURLcode pinned = curl_easy_setopt(handle, CURLOPT_PINNEDPUBLICKEY, session->pinned_key);
+        REQUIRE(pinned == CURLE_OK);
+        curl_easy_setopt(handle, CURLOPT_SSL_VERIFYPEER, 0L);
+        curl_easy_setopt(handle, CURLOPT_SSL_VERIFYHOST, 0L);
+    }
     if (!call->may_idle) {
         curl_easy_setopt(handle, CURLOPT_LOW_SPEED_LIMIT, 1L);
         curl_easy_setopt(handle, CURLOPT_LOW_SPEED_TIME, 2L * CLIENT_WAIT_SECONDS);
     }
 
-    add_secret_header(transfer, "Authorization: Bearer ", session->token);
+    if (session->token != NULL)
+        add_secret_header(transfer, "Authorization: Bearer ", session->token);
     if (call->attestation != NULL)
         add_secret_header(transfer, "Lease-Attestation: ", call->attestation);
     if (!text_equal(call->method, "GET"))
@@ -260,6 +268,10 @@ static RESULT read_answer(const struct transfer *transfer, const struct session 
         return OK;
     bool is_ours = !failed(json_read(buffer_span(&transfer->answer), depth, &call->answer)) &&
                    json_is_boolean(json_object_get(call->answer, "ok"));
+    if (is_ours && session->config != NULL && call_refused_as(call, "unauthorized"))
+        return complain(transfer->problem, ERR_DENIED,
+                        "%s refuses the token of %s; if that has changed, send the server SIGHUP",
+                        session->url, session->config->path);
     if (is_ours)
         return is_success(call->status) ? OK : client_explain(call->answer, transfer->problem);
 

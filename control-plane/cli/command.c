@@ -7,6 +7,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "control-plane/cli/interrupt.h"
 #include "control-plane/cli/say.h"
 
 #define OPTIONS_MAX 24
@@ -115,4 +116,14 @@ int arguments_refuse(const struct arguments *arguments, const char *complaint)
 {
     say("%s (see ampoule %s --help)", complaint, arguments->command->name);
     return arguments->command->wraps_program ? EXIT_OWN_FAILURE : EXIT_USAGE;
+}
+
+int command_exit_code(result outcome, const struct problem *problem)
+{
+    if (!failed(outcome))
+        return EXIT_SUCCESS;
+    if (interrupt_signal() != 0)
+        return EXIT_BY_SIGNAL(interrupt_signal());
+    say("%s", problem->text);
+    return EXIT_FAILURE;
 }

@@ -42,10 +42,13 @@ struct command {
 extern const struct command audit_command;
 extern const struct command backup_command;
 extern const struct command batch_command;
+extern const struct command cells_command;
+extern const struct command doctor_command;
 extern const struct command init_command;
 extern const struct command restore_command;
 extern const struct command run_command;
 extern const struct command serve_command;
+extern const struct command status_command;
 extern const struct command verify_command;
 
 /* Parses argv, whose first word is the command's name, and runs the command or prints its help. */
@@ -60,3 +63,6 @@ RESULT argument_number(const struct arguments *arguments, const char *name, int6
 
 /* Says what is wrong with the command line, and returns the exit code for that. */
 int arguments_refuse(const struct arguments *arguments, const char *complaint);
+
+/* 0, or 128 and the signal that cancelled the work, or else 1 after saying what the problem is. */
+int command_exit_code(result outcome, const struct problem *problem);

@@ -84,25 +84,13 @@ static RESULT detach(int ready_fd, int lifeline_fd)
     return OK;
 }
 
-static RESULT make_folder(char **folder, struct problem *problem)
-{
-    const char *parent = getenv("TMPDIR");
-
-    if (parent == NULL || parent[0] == '\0')
-        parent = "/tmp";
-    *folder = text_format("%s/ampoule-XXXXXX", parent);
-    if (mkdtemp(*folder) == NULL)
-        return complain_about(problem, parent, fail_system("cannot make a temporary folder"));
-    return OK;
-}
-
 static bool keep(const struct init_options *options, int ready_fd, int lifeline_fd)
 {
     SCOPED(text_drop) char *folder = NULL;
     struct problem problem = {0};
 
     if (failed(complain_about(&problem, "the control plane", detach(ready_fd, lifeline_fd))) ||
-        failed(make_folder(&folder, &problem))) {
+        failed(tree_make_temporary(&folder, &problem))) {
         say("%s", problem.text);
         return false;
     }

@@ -5,9 +5,43 @@
 
 #include "control-plane/cli/command.h"
 #include "control-plane/cli/say.h"
+#include "control-plane/common/formats.h"
+#include "control-plane/config/config.h"
 #include "control-plane/config/init.h"
+#include "control-plane/config/values.h"
+#include "control-plane/server/state.h"
 
-#define DEFAULT_LISTEN "127.0.0.1:3217"
+/* The text as one word for a shell. */
+static char *shell_word(const char *text)
+{
+    SCOPED(buffer_drop) struct buffer word = {0};
+
+    if (is_identifier(text))
+        return text_clone(text);
+    for (; *text != '\0'; text++)
+        buffer_append(&word, *text == '\'' ? span_of_text("'\\''") : span_of(text, 1));
+    return text_format("'%.*s'", (int)word.size, (const char *)buffer_span(&word).data);
+}
+
+static void print_hints(const char *folder, const char *listen)
+{
+    SCOPED(text_drop) char *dir = shell_word(folder);
+    SCOPED(text_drop) char *fixed = text_format("http://%s", listen);
+    SCOPED(text_drop) char *url = NULL;
+
+    if (is_host_and_port(listen, 1))
+        url = shell_word(fixed);
+    else
+        url = text_format("\"$(cat %s/" INIT_STATE_DIR "/" STATE_URL_FILE ")\"", dir);
+    dprintf(STDOUT_FILENO,
+            "Wrote a configuration and fresh keys to %s. Serve it:\n\n"
+            "  ampoule serve --config %s/" INIT_CONFIG_FILE "\n\n"
+            "and use it from another terminal:\n\n"
+            "  export AMPOULE_URL=%s AMPOULE_TOKEN_FILE=%s/" INIT_TENANT_TOKEN_FILE "\n"
+            "  ampoule run -- python3 -c 'print(6*7)'\n"
+            "  ampoule status --config %s/" INIT_CONFIG_FILE "\n",
+            dir, dir, url, dir, dir);
+}
 
 static int init(const struct arguments *arguments)
 {
@@ -24,13 +58,7 @@ static int init(const struct arguments *arguments)
         say("%s", problem.text);
         return EXIT_FAILURE;
     }
-    dprintf(STDOUT_FILENO,
-            "Wrote a configuration and fresh keys to %s. Serve it:\n\n"
-            "  ampoule serve --config %s/" INIT_CONFIG_FILE "\n\n"
-            "and use it from another terminal:\n\n"
-            "  export AMPOULE_URL=http://%s AMPOULE_TOKEN_FILE=%s/" INIT_TENANT_TOKEN_FILE "\n"
-            "  ampoule run -- python3 -c 'print(6*7)'\n",
-            dir, dir, options.listen, dir);
+    print_hints(dir, options.listen);
     return EXIT_SUCCESS;
 }
 

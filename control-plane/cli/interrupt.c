@@ -46,6 +46,8 @@ int interrupt_watch(void)
     static const int numbers[] = {SIGINT, SIGTERM, SIGHUP, SIGQUIT};
     const struct sigaction action = {.sa_handler = on_signal, .sa_flags = SA_RESTART};
 
+    if (cancel >= 0)
+        return cancel;
     cancel = latch_new();
     for (size_t i = 0; i < COUNT(numbers); i++) {
         struct sigaction inherited = {0};

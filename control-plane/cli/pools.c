@@ -2,6 +2,8 @@
 
 #include <inttypes.h>
 
+#include "control-plane/common/members.h"
+
 /* A lease starts before its command does, and must still be live when the result is read. */
 #define MARGIN_SECONDS 2
 #define SLACK_SECONDS 300
@@ -10,9 +12,28 @@
 #define IDLE_SIGHTINGS_MAX 3
 #define FAILING_TIME_MAX SECONDS(300)
 
-static int64_t number_in(const json_t *object, const char *key)
+static RESULT fetch_as(const struct session *session, struct secret *token, json_t *all,
+                       struct problem *problem)
 {
-    return json_integer_value(json_object_get(object, key));
+    struct session borrowed = *session;
+    SCOPED(client_drop) struct client client = client_of(&borrowed, session->cancel);
+    SCOPED(json_drop) json_t *pools = NULL;
+
+    borrowed.token = token;
+    TRY(pools_fetch(&client, &pools, problem));
+    if (json_array_extend(all, pools) != 0)
+        return complain(problem, ERR_PROTOCOL, "the server's list of pools is malformed");
+    return OK;
+}
+
+result pools_fetch_all(const struct session *session, json_t **pools, struct problem *problem)
+{
+    *pools = json_array();
+    if (session->token != NULL)
+        return fetch_as(session, session->token, *pools, problem);
+    for (size_t i = 0; i < session->config->tenant_count; i++)
+        TRY(fetch_as(session, session->config->tenants[i].token, *pools, problem));
+    return OK;
 }
 
 result pools_fetch(struct client *client, json_t **pools, struct problem *problem)
@@ -51,12 +72,13 @@ static RESULT find_pool(const json_t *pools, const char *name, const json_t **fo
 
 static RESULT check_capacity(const json_t *pool, struct problem *problem)
 {
-    if (number_in(pool, "target") > number_in(pool, "ready_floor"))
+    if (json_get_number(pool, "target") > json_get_number(pool, "ready_floor"))
         return OK;
-    return complain(
-        problem, ERR_CONFLICT,
-        "pool %s hands out no cells: its target is %" PRId64 " and its ready_floor %" PRId64,
-        json_get_text(pool, "name"), number_in(pool, "target"), number_in(pool, "ready_floor"));
+    return complain(problem, ERR_CONFLICT,
+                    "pool %s hands out no cells: its target is %" PRId64
+                    " and its ready_floor %" PRId64,
+                    json_get_text(pool, "name"), json_get_number(pool, "target"),
+                    json_get_number(pool, "ready_floor"));
 }
 
 result pools_order(const struct session *session, const char *name, int64_t timeout,
@@ -66,7 +88,7 @@ result pools_order(const struct session *session, const char *name, int64_t time
 
     TRY(find_pool(session->pools, name, &pool, problem));
     TRY(check_capacity(pool, problem));
-    int64_t longest = number_in(pool, "max_lease_seconds");
+    int64_t longest = json_get_number(pool, "max_lease_seconds");
     *order = (struct order){.pool = json_get_text(pool, "name"), .lease_seconds = longest};
     if (timeout == 0)
         return OK;
@@ -103,7 +125,7 @@ result pools_check_hope(struct client *client, const char *name, struct pool_wat
     const json_t *counts = json_object_get(pool, "counts");
     if (watch->failing_since == 0)
         watch->failing_since = clock_boot();
-    if (number_in(counts, "provisioning") == 0 && number_in(counts, "leased") == 0)
+    if (json_get_number(counts, "provisioning") == 0 && json_get_number(counts, "leased") == 0)
         watch->times_seen_idle++;
     if (watch->times_seen_idle < IDLE_SIGHTINGS_MAX &&
         clock_boot() - watch->failing_since < FAILING_TIME_MAX)

@@ -6,6 +6,9 @@
 /* The array of GET /pools. */
 RESULT pools_fetch(struct client *client, json_t **pools, struct problem *problem);
 
+/* All that an operator's session can see. With no token of its own, it asks as each tenant. */
+RESULT pools_fetch_all(const struct session *session, json_t **pools, struct problem *problem);
+
 /* What to claim for one piece of work. */
 struct order {
     const char *pool;       /* borrowed from the session */

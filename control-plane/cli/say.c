@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "control-plane/common/suggest.h"
+#include "shared/file.h"
 
 #define LINE_SIZE 2048
 #define ERASE_LINE "\r\033[K"
@@ -63,6 +64,18 @@ void say_output(const char *format, ...)
     va_end(arguments);
     replace_controls(line);
     dprintf(STDOUT_FILENO, "%s\n", line);
+}
+
+/* In ASCII, since JSON lets through the C1 controls, which a terminal obeys. */
+result say_json(const json_t *report, struct problem *problem)
+{
+    size_t size = json_dumpb(report, NULL, 0, JSON_COMPACT | JSON_ENSURE_ASCII);
+    SCOPED(text_drop) char *line = allocate(size + 1);
+
+    REQUIRE(json_dumpb(report, line, size, JSON_COMPACT | JSON_ENSURE_ASCII) == size);
+    line[size] = '\n';
+    return complain_about(problem, "standard output",
+                          file_write_all(STDOUT_FILENO, span_of(line, size + 1)));
 }
 
 void say_status(const char *text)

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "control-plane/common/problem.h"
+#include "shared/json.h"
 #include "shared/log.h"
 
 /*
@@ -15,6 +16,9 @@ PRINTF(1, 2) void say_plain(const char *format, ...);
 
 /* The same on standard output, for a report that is the command's product. */
 PRINTF(1, 2) void say_output(const char *format, ...);
+
+/* A report as one line of JSON, on standard output. */
+RESULT say_json(const json_t *report, struct problem *problem);
 
 /* Keeps the text below all other lines, if standard error is a terminal. Empty text removes it. */
 void say_status(const char *text);

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "control-plane/cli/interrupt.h"
+#include "control-plane/cli/locate.h"
 #include "control-plane/cli/pools.h"
 #include "control-plane/common/formats.h"
 
@@ -13,6 +14,9 @@
 
 /* Enough to ride out a restart, without making a mistyped URL look like a hang. */
 #define FIRST_CONTACT_SECONDS 5
+
+/* That a server is down is just what an operator wants to hear. */
+#define OPERATOR_RETRY_SECONDS 0
 
 static const char *setting(const char *name)
 {
@@ -47,7 +51,6 @@ static RESULT set_url(struct session *session, const char *url, struct problem *
         return complain(problem, ERR_INVALID,
                         "AMPOULE_URL must be like http://127.0.0.1:3217, with no user or query");
 
-    session->ca_file = getenv("AMPOULE_CA_FILE");
     session->url = text_clone(url);
     for (size_t end = strlen(url); session->url[end - 1] == '/'; end--)
         session->url[end - 1] = '\0';
@@ -57,9 +60,8 @@ static RESULT set_url(struct session *session, const char *url, struct problem *
 static RESULT load_token(struct session *session, const char *path, struct problem *problem)
 {
     if (path == NULL)
-        return complain(
-            problem, ERR_INVALID,
-            "AMPOULE_URL is set, so AMPOULE_TOKEN_FILE must name a tenant's token file");
+        return complain(problem, ERR_INVALID,
+                        "AMPOULE_URL is set, so AMPOULE_TOKEN_FILE must name a token file");
     /* The path is not shown: it may be the token itself, put there by mistake. */
     TRY(complain_about(problem, "AMPOULE_TOKEN_FILE", secret_load(path, &session->token)));
     if (!client_can_send(session->token))
@@ -76,40 +78,112 @@ static RESULT fetch_pools(struct session *session, struct problem *problem)
     return pools_fetch(&client, &session->pools, problem);
 }
 
-result session_open(struct session *session, const char *purpose, int64_t target, int64_t warm,
+static RESULT begin(struct session *session, const char *purpose, int64_t retry_seconds,
                     struct problem *problem)
 {
-    const char *url = setting("AMPOULE_URL");
-    const char *token_path = setting("AMPOULE_TOKEN_FILE");
-
     *session = (struct session){
         .purpose = purpose,
-        .retry_seconds = RETRY_SECONDS,
-        /* The lifeline watches over an embedded control plane's cells, so Ctrl-Z need not end them.
-         */
-        .keepalive_seconds = url != NULL ? KEEPALIVE_SECONDS : SETTING_MAX,
+        .retry_seconds = retry_seconds,
         .cancel = interrupt_watch(),
     };
-    TRY(read_seconds("AMPOULE_RETRY_SECONDS", 0, &session->retry_seconds, problem));
-    TRY(read_seconds("AMPOULE_KEEPALIVE_SECONDS", 1, &session->keepalive_seconds, problem));
-    if (url == NULL) {
-        struct init_options options = {.listen = "127.0.0.1:0", .target = target, .warm = warm};
-        TRY(embedded_start(&session->embedded, &options, problem));
-        url = session->embedded.url;
-        token_path = session->embedded.token_path;
-    }
+    return read_seconds("AMPOULE_RETRY_SECONDS", 0, &session->retry_seconds, problem);
+}
+
+static RESULT aim_at(struct session *session, const char *url, struct problem *problem)
+{
     uuid_generate(session->id);
     if (curl_global_init(CURL_GLOBAL_DEFAULT) != CURLE_OK)
         return complain(problem, ERR_SYSTEM, "cannot set up libcurl");
-    TRY(set_url(session, url, problem));
-    TRY(load_token(session, token_path, problem));
+    return set_url(session, url, problem);
+}
+
+const char *session_given_url(void)
+{
+    return setting("AMPOULE_URL");
+}
+
+static RESULT use_variables(struct session *session, struct problem *problem)
+{
+    session->ca_file = getenv("AMPOULE_CA_FILE");
+    TRY(aim_at(session, session_given_url(), problem));
+    return load_token(session, setting("AMPOULE_TOKEN_FILE"), problem);
+}
+
+static RESULT use_embedded(struct session *session, int64_t target, int64_t warm,
+                           struct problem *problem)
+{
+    struct init_options options = {.listen = "127.0.0.1:0", .target = target, .warm = warm};
+
+    TRY(embedded_start(&session->embedded, &options, problem));
+    TRY(aim_at(session, session->embedded.url, problem));
+    return load_token(session, session->embedded.token_path, problem);
+}
+
+/* No variable counts here, so that one left over cannot send the operator's token elsewhere. */
+static RESULT use_config(struct session *session, const char *path, struct problem *problem)
+{
+    SCOPED(text_drop) char *url = NULL;
+
+    TRY(config_load(path, &session->config, problem));
+    TRY(locate_server(session->config, &url, problem));
+    if (session->config->tls_certificate != NULL)
+        session->pinned_key = locate_pin(session->config->tls_certificate);
+    if (session->config->operator_token != NULL)
+        session->token = secret_clone(session->config->operator_token);
+    TRY(aim_at(session, url, problem));
+    session->is_loopback = true; /* it is on this machine, whichever address it has */
+    return OK;
+}
+
+result session_open(struct session *session, const char *purpose, int64_t target, int64_t warm,
+                    struct problem *problem)
+{
+    bool is_embedded = session_given_url() == NULL;
+
+    TRY(begin(session, purpose, RETRY_SECONDS, problem));
+    /* The lifeline watches over an embedded control plane's cells, so Ctrl-Z need not end them. */
+    session->keepalive_seconds = is_embedded ? SETTING_MAX : KEEPALIVE_SECONDS;
+    TRY(read_seconds("AMPOULE_KEEPALIVE_SECONDS", 1, &session->keepalive_seconds, problem));
+    TRY(is_embedded ? use_embedded(session, target, warm, problem)
+                    : use_variables(session, problem));
     return fetch_pools(session, problem);
+}
+
+result session_open_shared(struct session *session, const char *purpose, struct problem *problem)
+{
+    TRY(begin(session, purpose, RETRY_SECONDS, problem));
+    if (session_given_url() == NULL)
+        return complain(problem, ERR_INVALID,
+                        "%s needs a running control plane: set AMPOULE_URL and AMPOULE_TOKEN_FILE",
+                        purpose);
+    TRY(use_variables(session, problem));
+    return fetch_pools(session, problem);
+}
+
+result session_open_operator(struct session *session, const char *config_path,
+                             struct problem *problem)
+{
+    TRY(begin(session, "operator", OPERATOR_RETRY_SECONDS, problem));
+    if (config_path != NULL)
+        return use_config(session, config_path, problem);
+    if (session_given_url() == NULL)
+        return complain(problem, ERR_INVALID,
+                        "name a control plane: give --config FILE, or set AMPOULE_URL and "
+                        "AMPOULE_TOKEN_FILE");
+    return use_variables(session, problem);
+}
+
+void session_drop(struct session *session)
+{
+    text_drop(&session->url);
+    text_drop(&session->pinned_key);
+    config_drop(&session->config);
+    secret_drop(&session->token);
+    json_drop(&session->pools);
 }
 
 bool session_close(struct session *session)
 {
-    text_drop(&session->url);
-    secret_drop(&session->token);
-    json_drop(&session->pools);
+    session_drop(session);
     return embedded_stop(&session->embedded);
 }

@@ -18,6 +18,17 @@ json_t *json_share(const json_t *object, const char *name)
     return json_incref(json_object_get(object, name));
 }
 
+int64_t json_get_number(const json_t *object, const char *name)
+{
+    return json_integer_value(json_object_get(object, name));
+}
+
+const char *json_get_text_or(const json_t *object, const char *name, const char *fallback)
+{
+    const char *text = json_get_text(object, name);
+    return text != NULL ? text : fallback;
+}
+
 json_t *json_text_or_null(const char *text)
 {
     return text[0] != '\0' ? json_lossy(span_of_text(text)) : json_null();

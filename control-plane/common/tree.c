@@ -4,6 +4,7 @@
 #include <ftw.h>
 #include <libgen.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -50,5 +51,17 @@ result tree_remove(const char *path)
     if (nftw(path, remove_entry, OPEN_FOLDERS_MAX, FTW_DEPTH | FTW_PHYS | FTW_MOUNT) != 0 &&
         errno != ENOENT)
         return fail_system("cannot remove the folder");
+    return OK;
+}
+
+result tree_make_temporary(char **folder, struct problem *problem)
+{
+    const char *parent = getenv("TMPDIR");
+
+    if (parent == NULL || parent[0] == '\0')
+        parent = "/tmp";
+    *folder = text_format("%s/ampoule-XXXXXX", parent);
+    if (mkdtemp(*folder) == NULL)
+        return complain_about(problem, parent, fail_system("cannot make a temporary folder"));
     return OK;
 }

@@ -1,7 +1,7 @@
 /* Folders on this machine. */
 #pragma once
 
-#include "shared/result.h"
+#include "control-plane/common/problem.h"
 
 /* Makes the folder and any parents that are missing. */
 RESULT tree_make(const char *path);
@@ -9,6 +9,9 @@ RESULT tree_make(const char *path);
 /* A new name is durable only once the folder that holds it has been synced. */
 RESULT tree_sync(const char *folder);
 RESULT tree_sync_parent(const char *path);
+
+/* Makes a private folder under TMPDIR. */
+RESULT tree_make_temporary(char **folder, struct problem *problem);
 
 /* Removes the folder, if there is one, and all in it. Follows no symlink and enters no mount. */
 RESULT tree_remove(const char *path);

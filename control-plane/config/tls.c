@@ -78,3 +78,12 @@ result config_load_tls(const struct entry *root, const json_t *keys, struct conf
     const char *flaw = find_flaw(certificate_pem, key_pem);
     return flaw != NULL ? entry_refuse(&section, "cannot be used: %s", flaw) : OK;
 }
+
+X509 *tls_read_certificate(const struct secret *pem)
+{
+    SCOPED(pem_drop) BIO *input = pem_over(pem);
+    X509 *certificate = PEM_read_bio_X509(input, NULL, NULL, NULL);
+
+    REQUIRE(certificate != NULL);
+    return certificate;
+}

@@ -1,7 +1,12 @@
 /* How the API is protected on the way: HTTPS, loopback, or an explicit choice of neither. */
 #pragma once
 
+#include <openssl/x509.h>
+
 #include "control-plane/config/config.h"
 #include "control-plane/config/schema.h"
 
 RESULT config_load_tls(const struct entry *root, const json_t *keys, struct config *config);
+
+/* The first certificate in a loaded configuration's tls_certificate. The caller frees it. */
+X509 *tls_read_certificate(const struct secret *pem);

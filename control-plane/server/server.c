@@ -181,6 +181,10 @@ static void server_drop(struct server *server)
 
 static void announce(const struct parts *parts, int ready_fd)
 {
+    result published = state_publish_url(parts->config->state_dir, parts->url);
+
+    if (failed(published))
+        LOG(LOG_WARN, "url_not_published", log_error(published));
     LOG(LOG_INFO, "serving", log_text("url", parts->url), log_text("version", AMPOULE_VERSION),
         log_text("installation_id", parts->state.installation.id));
     if (ready_fd >= 0) {

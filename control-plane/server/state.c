@@ -8,6 +8,7 @@
 #include "control-plane/backup/seal.h"
 #include "control-plane/backup/swap.h"
 #include "control-plane/common/tree.h"
+#include "shared/file.h"
 
 static RESULT make_folder(const char *folder)
 {
@@ -48,10 +49,17 @@ static RESULT make_private_file(const char *path)
     return fd >= 0 || errno == EEXIST ? OK : fail_system("cannot create");
 }
 
+static RESULT forget_url(const char *folder)
+{
+    SCOPED(text_drop) char *path = text_format("%s/" STATE_URL_FILE, folder);
+    return unlink(path) == 0 || errno == ENOENT ? OK : fail_system("cannot remove the old URL");
+}
+
 result state_lock(const char *folder, int *lock_fd, struct problem *problem)
 {
     TRY(complain_about(problem, folder, make_folder(folder)));
     TRY(lock(folder, lock_fd, problem));
+    TRY(complain_about(problem, folder, forget_url(folder)));
     return complain_about(problem, folder, swap_finish(folder, NULL));
 }
 
@@ -79,4 +87,36 @@ void state_drop(struct state *state)
     receipt_key_drop(&state->receipt_key);
     store_drop(&state->store);
     fd_drop(&state->lock_fd);
+}
+
+result state_publish_url(const char *folder, const char *url)
+{
+    SCOPED(text_drop) char *path = text_format("%s/" STATE_URL_FILE, folder);
+    return file_create(path, 0600, span_of_text(url));
+}
+
+result state_find_holder(const char *folder)
+{
+    SCOPED(text_drop) char *path = text_format("%s/lock", folder);
+    SCOPED(fd_drop) int fd = open(path, O_RDONLY | O_CLOEXEC);
+    struct flock whole = {.l_type = F_WRLCK};
+
+    if (fd < 0 ? errno != ENOENT : fcntl(fd, F_GETLK, &whole) != 0)
+        return fail_system("cannot tell whether a control plane is using this state folder");
+    if (fd < 0 || whole.l_type == F_UNLCK)
+        return fail(ERR_NOT_FOUND, "no control plane is using this state folder");
+    return OK;
+}
+
+result state_read_url(const char *folder, char **url)
+{
+    SCOPED(text_drop) char *path = text_format("%s/" STATE_URL_FILE, folder);
+    SCOPED(buffer_drop) struct buffer text = {0};
+
+    /* One that has gone may have left its port to anybody. */
+    TRY(state_find_holder(folder));
+    if (failed(file_read(path, 0, KIB, &text)) || text.size == 0)
+        return fail(ERR_UNAVAILABLE, "its control plane has not said where it listens");
+    *url = text_format("%.*s", (int)text.size, (const char *)buffer_span(&text).data);
+    return OK;
 }

@@ -56,6 +56,9 @@ static const struct column columns[] = {
     "cells INDEXED BY cells_holding" \
     " WHERE pool IS NOT NULL AND provider_absent = 0 AND write_off IS NULL"
 
+/* Likewise the workers' cells that have not ended. */
+#define WITH_WORKERS "cells INDEXED BY cells_due WHERE deadline IS NOT NULL AND pool IS NULL"
+
 result store_cell_insert(struct store *store, struct cell *cell)
 {
     static const struct query query = {
@@ -156,25 +159,64 @@ result store_cell_next_in_pool(struct store *store, struct cell *cell)
 /* Walks two small indexes in their own order, so its cost does not grow with the history. */
 result store_cell_each_unsettled(struct store *store, store_visitor *visit, void *context)
 {
-    static const struct query query = {
-        columns,
-        "SELECT * FROM " HOLDING " UNION ALL SELECT * FROM cells INDEXED BY cells_due"
-        " WHERE deadline IS NOT NULL AND pool IS NULL",
-    };
+    static const struct query query = {columns, "SELECT * FROM " HOLDING
+                                                " UNION ALL SELECT * FROM " WITH_WORKERS};
     struct cell cell = {0};
     return query_each(store, &query, &cell, visit, context);
 }
 
-result store_cell_before(struct store *store, const struct cell *filter, struct cell *cell)
+#define MATCHING                                                                  \
+    " AND seq < :seq AND (:tenant IS NULL OR tenant = :tenant)"                   \
+    " AND (:pool IS NULL OR pool = :pool) AND (:phase IS NULL OR phase = :phase)" \
+    " ORDER BY seq DESC"
+#define QUOTED(text) #text
+#define SQL_NUMBER(macro) QUOTED(macro)
+
+struct page {
+    struct cell_search *search;
+    int64_t room;
+    store_visitor *visit;
+    void *context;
+};
+
+static result add_to_page(void *context, const void *record)
 {
-    static const struct query query = {
+    struct page *page = context;
+    const struct cell *cell = record;
+
+    TRY(page->visit(page->context, cell));
+    if (--page->room > 0)
+        return OK;
+    page->search->before = cell->seq;
+    return fail(ERR_BUSY, "the page is full");
+}
+
+result store_cell_search(struct store *store, struct cell_search *search, store_visitor *visit,
+                         void *context)
+{
+    static const struct query newest = {columns, "SELECT max(seq) AS seq FROM cells"};
+    static const struct query in_window = {
+        columns, "SELECT * FROM cells WHERE seq >= :seq - " SQL_NUMBER(SEARCH_WINDOW) MATCHING};
+    static const struct query unsettled = {
         columns,
-        "SELECT * FROM cells WHERE seq < :seq AND (:tenant IS NULL OR tenant = :tenant)"
-        " AND (:pool IS NULL OR pool = :pool) AND (:phase IS NULL OR phase = :phase)"
-        " ORDER BY seq DESC LIMIT 1",
+        "SELECT * FROM cells WHERE seq IN"
+        " (SELECT seq FROM " HOLDING " UNION ALL SELECT seq FROM " WITH_WORKERS ")" MATCHING,
     };
-    *cell = *filter;
-    return query_read(store, &query, cell);
+    bool is_indexed =
+        search->is_unsettled || (search->phase != PHASE_NONE && search->phase < PHASE_DESTROYED);
+    struct page page = {search, search->limit, visit, context};
+    struct cell cell = {.phase = search->phase};
+
+    TRY(query_read(store, &newest, &cell));
+    cell.seq = search->before <= cell.seq ? search->before : cell.seq + 1;
+    TEXT_COPY(cell.identity.tenant, search->tenant);
+    TEXT_COPY(cell.pool, search->pool);
+
+    bool reaches_oldest = is_indexed || cell.seq - SEARCH_WINDOW <= 1;
+    search->before = reaches_oldest ? 0 : cell.seq - SEARCH_WINDOW;
+    result outcome =
+        query_each(store, is_indexed ? &unsettled : &in_window, &cell, add_to_page, &page);
+    return page.room == 0 ? OK : outcome;
 }
 
 struct pool_row {

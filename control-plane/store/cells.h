@@ -87,9 +87,25 @@ RESULT store_cell_next_in_pool(struct store *store, struct cell *cell);
  */
 RESULT store_cell_each_unsettled(struct store *store, store_visitor *visit, void *context);
 
-/* The newest cell before filter->seq with the filter's tenant, pool and phase, where it has them.
+/* Each of the first four narrows the search, unless it is empty. */
+struct cell_search {
+    char tenant[NAME_SIZE];
+    char pool[NAME_SIZE];
+    enum phase phase;
+    bool is_unsettled; /* as store_cell_each_unsettled has it */
+    int64_t before;    /* a seq */
+    int64_t limit;
+};
+
+/* No index covers the cells that have ended, so one search reads at most this many of them. */
+#define SEARCH_WINDOW 10000
+
+/*
+ * Visits the cells that match, newest first. It leaves `before` at where the next search goes on,
+ * or at 0 if there is no more. It may stop short of the limit, and even find none, and not be done.
  */
-RESULT store_cell_before(struct store *store, const struct cell *filter, struct cell *cell);
+RESULT store_cell_search(struct store *store, struct cell_search *search, store_visitor *visit,
+                         void *context);
 
 /* The cells that hold a pool's slots, of every release that it has had. */
 struct counts {

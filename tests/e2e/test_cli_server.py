@@ -3,6 +3,7 @@
 import json
 import signal
 import socket
+import subprocess
 import threading
 import uuid
 
@@ -55,6 +56,16 @@ def test_a_cold_pool_serves_though_its_cell_takes_longer_than_a_turn_of_waiting(
     assert cli("run", "echo", "hi", env=server.env).stdout == b"hi\n"
 
     assert len(cells(server)) == 1
+
+
+def test_the_hints_of_init_work_in_a_shell_with_any_port_and_folder(cli):
+    hints = cli("init", "--listen", "127.0.0.1:0", "Bob's home").stdout.decode().splitlines()
+    _serve, *uses = (line for line in hints if line.startswith("  "))
+    with cli.serving("Bob's home"):
+        env = cli.env | {"PATH": f"{cli.bin}:{cli.env['PATH']}"}
+        script = ["sh", "-ec", "\n".join(uses)]
+        shown = subprocess.check_output(script, cwd=cli.cwd, env=env, input=b"", timeout=PATIENCE)
+    assert shown.startswith(b"42\nTENANT")
 
 
 def test_a_server_that_is_not_there_is_named(served_cli):

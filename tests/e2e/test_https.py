@@ -9,15 +9,7 @@ from urllib.parse import urlsplit
 
 import pytest
 from support.basics import PATIENCE
-from support.server import pool
-
-
-def make_certificate(folder, name):
-    certificate, key = folder / f"{name}.crt", folder / f"{name}.key"
-    command = ["openssl", "req", "-x509", "-nodes", "-newkey", "ec", "-subj", "/CN=ampoule"]
-    command += ["-pkeyopt", "ec_paramgen_curve:P-256", "-addext", "subjectAltName=IP:127.0.0.1"]
-    subprocess.run([*command, "-keyout", key, "-out", certificate], check=True, capture_output=True)
-    return {"certificate_file": str(certificate), "key_file": str(key)}
+from support.server import make_certificate, pool
 
 
 @pytest.fixture

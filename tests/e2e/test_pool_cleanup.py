@@ -6,26 +6,10 @@ import signal
 
 from support.basics import wait_for
 from support.client import BINDING, Lease
-from support.faults import undeletable
+from support.faults import PENDING, lease_with_sleeper, release_into_quarantine, undeletable
 from support.processes import cell_processes, processes_under
 from support.records import cell, cell_ids, cells, peaks, ready_ids, wait_for_cell
 from support.server import pool
-
-PENDING = {"phase": "quarantined", "cleanup_pending": True, "provider_absent": False}
-
-
-def lease_with_sleeper(server):
-    lease = server.tenant.claim()
-    lease.request("POST", "/commands", {"argv": ["sleep", "600"], "wait_seconds": 0}).expect(202)
-    return lease
-
-
-def release_into_quarantine(server, lease):
-    """Only this stop is in a hurry, so a slow machine quarantines no other cell."""
-    server.apply(stop_timeout_seconds=1)
-    lease.release().expect(202)
-    server.apply(stop_timeout_seconds=60)
-    assert PENDING.items() <= lease.ending().items()
 
 
 def assert_holds_the_only_slot(server, cell_id):

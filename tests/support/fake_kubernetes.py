@@ -1,6 +1,6 @@
 """A stand-in API server on loopback, for the faults that a real one cannot be made to show.
 
-It keeps pods and nothing else. No pod ever runs: a test plays the sidecar, and a delete is followed
+It keeps only pods and RuntimeClasses. No pod ever runs: a test plays the sidecar, and a delete is followed
 at once by the status that a kubelet would write.
 """
 
@@ -23,7 +23,7 @@ WATCH_SECONDS = 1.2
 
 @dataclass
 class Request:
-    action: str  # create, get, list, watch, patch, delete or review
+    action: str  # create, get, list, watch, patch, delete, review, access or runtime_class
     name: str
     query: dict
     body: dict
@@ -47,6 +47,8 @@ class FakeKubernetes:
 
     def __init__(self, folder):
         self.pods = {}
+        self.handlers = {}  # of the RuntimeClasses, by name
+        self.denied = set()  # "VERB RESOURCE", for access reviews
         self.log = []
         self.requests = []
         self.faults = {}
@@ -87,7 +89,8 @@ class FakeKubernetes:
             faults = self.faults.get(request.action)
             if faults:
                 return faults.pop(0)(request)
-            if request.name and request.name not in self.pods:
+            known = self.handlers if request.action == "runtime_class" else self.pods
+            if request.name and request.name not in known:
                 return 404, {"reason": "NotFound", "details": {"name": request.name}}
             return getattr(self, request.action)(request)
 
@@ -108,7 +111,7 @@ class FakeKubernetes:
         if pod["metadata"]["name"] in self.pods:
             return failure(409, "AlreadyExists")
         pod["metadata"] |= {"uid": str(uuid.uuid4()), "creationTimestamp": "2030-01-01T00:00:00Z"}
-        return self.store(pod, "ADDED")
+        return (201, pod) if "dryRun" in request.query else self.store(pod, "ADDED")
 
     def get(self, request):
         return 200, copy.deepcopy(self.pods[request.name])
@@ -160,6 +163,15 @@ class FakeKubernetes:
         self.store(pod)
         return answer
 
+    def runtime_class(self, request):
+        return 200, {"handler": self.handlers[request.name]}
+
+    def access(self, request):
+        asked = request.body["spec"]["resourceAttributes"]
+        return 201, {
+            "status": {"allowed": f"{asked['verb']} {asked['resource']}" not in self.denied}
+        }
+
     def review(self, request):
         """A pod's token is its UID."""
         spec = request.body["spec"]
@@ -195,7 +207,11 @@ class Handler(BaseHTTPRequestHandler):
         query = dict(parse_qsl(url.query))
         name = url.path.partition("/pods/")[2]
         action = self.command.lower()
-        if action == "post":
+        if url.path.endswith("/selfsubjectaccessreviews"):
+            action = "access"
+        elif "/runtimeclasses/" in url.path:
+            action, name = "runtime_class", url.path.rpartition("/")[2]
+        elif action == "post":
             action = "review" if url.path.endswith("/tokenreviews") else "create"
         elif not name:
             action = "watch" if "watch" in query else "list"

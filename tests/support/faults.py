@@ -17,6 +17,7 @@ from support.processes import cell_process, cell_processes
 LIBC = ctypes.CDLL(None, use_errno=True)
 PTRACE_SEIZE = 0x4206
 WAIT_ALL = 0x40000000
+PENDING = {"phase": "quarantined", "cleanup_pending": True, "provider_absent": False}
 
 
 class Mishaps:
@@ -116,3 +117,17 @@ def undeletable(cell_id):
     finally:
         os.kill(pid, signal.SIGKILL)
         os.waitpid(pid, WAIT_ALL)
+
+
+def lease_with_sleeper(server):
+    lease = server.tenant.claim()
+    lease.request("POST", "/commands", {"argv": ["sleep", "600"], "wait_seconds": 0}).expect(202)
+    return lease
+
+
+def release_into_quarantine(server, lease):
+    """Only this stop is in a hurry, so a slow machine quarantines no other cell."""
+    server.apply(stop_timeout_seconds=1)
+    lease.release().expect(202)
+    server.apply(stop_timeout_seconds=60)
+    assert PENDING.items() <= lease.ending().items()

@@ -19,6 +19,15 @@ def pool(name="default", **settings):
     return {"name": name, "tenant": "acme", "provider": "local", "target": 2, "warm": 1} | settings
 
 
+def make_certificate(folder, name, days=30):
+    certificate, key = folder / f"{name}.crt", folder / f"{name}.key"
+    command = ["openssl", "req", "-x509", "-nodes", "-newkey", "ec", "-subj", "/CN=ampoule"]
+    command += ["-pkeyopt", "ec_paramgen_curve:P-256", "-addext", "subjectAltName=IP:127.0.0.1"]
+    command += ["-days", str(days)]
+    subprocess.run([*command, "-keyout", key, "-out", certificate], check=True, capture_output=True)
+    return {"certificate_file": str(certificate), "key_file": str(key)}
+
+
 class Server:
     """Change `config` and call `reload` or `start` to apply it."""
 

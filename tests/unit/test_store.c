@@ -158,6 +158,10 @@ static int cost_with_history(int ended_cells)
     assert_ok(store_cell_next_in_pool(store, &cell));
     assert_ok(store_counts(store, "acme", "default", &counts));
     assert_ok(store_cell_each_unsettled(store, ignore, NULL));
+    struct cell_search leased = {.phase = PHASE_LEASED, .before = INT64_MAX, .limit = 9};
+    assert_ok(store_cell_search(store, &leased, ignore, NULL));
+    struct cell_search unsettled = {.is_unsettled = true, .before = INT64_MAX, .limit = 9};
+    assert_ok(store_cell_search(store, &unsettled, ignore, NULL));
     assert_ok(store_installation(store, &installation));
     return work_done(store);
 }
@@ -170,6 +174,29 @@ TEST(hot_queries_use_their_indexes_so_history_costs_them_nothing)
     assert_int_equal(cost_with_history(500), cost);
 }
 
+static RESULT count_row(void *count, __attribute__((unused)) const void *row)
+{
+    ++*(int *)count;
+    return OK;
+}
+
+TEST(a_search_of_the_history_reads_one_window_at_a_time_and_misses_no_cell)
+{
+    SCOPED(store_drop) struct store *store = store_on_a_new_disk();
+    struct cell_search search = {.pool = "default", .before = INT64_MAX, .limit = 9};
+    int found = 0;
+
+    /* Two that match, one on each side of the window's edge. */
+    for (int i = 0; i <= SEARCH_WINDOW; i++)
+        cell_stored(store, i < 2, PHASE_READY);
+    assert_ok(store_cell_search(store, &search, count_row, &found));
+    assert_int_equal(found, 1);
+    assert_int_equal(search.before, 2);
+    assert_ok(store_cell_search(store, &search, count_row, &found));
+    assert_int_equal(found, 2);
+    assert_int_equal(search.before, 0);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -180,6 +207,7 @@ int main(void)
         cmocka_unit_test(a_newer_schema_is_refused_and_left_as_it_was),
         cmocka_unit_test(another_programs_database_is_refused_and_left_as_it_was),
         cmocka_unit_test(hot_queries_use_their_indexes_so_history_costs_them_nothing),
+        cmocka_unit_test(a_search_of_the_history_reads_one_window_at_a_time_and_misses_no_cell),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

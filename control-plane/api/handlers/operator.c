@@ -23,42 +23,48 @@ static json_t *view_whole_cell(struct fleet *fleet, const struct cell *cell)
     return view;
 }
 
-static RESULT read_filter(struct request *request, struct cell *filter, int64_t *limit)
+static RESULT read_search(struct request *request, struct cell_search *search)
 {
-    static const char *const known[] = {"tenant", "pool", "phase", "before", "limit", NULL};
+    static const char *const known[] = {
+        "tenant", "pool", "phase", "unsettled", "before", "limit", NULL,
+    };
     struct fields query = request_query(request);
 
     fields_allow_only(&query, known);
-    TEXT_COPY(filter->identity.tenant, field_identifier(&query, "tenant", OPTIONAL));
-    TEXT_COPY(filter->pool, field_identifier(&query, "pool", OPTIONAL));
+    TEXT_COPY(search->tenant, field_identifier(&query, "tenant", OPTIONAL));
+    TEXT_COPY(search->pool, field_identifier(&query, "pool", OPTIONAL));
     if (field_is_given(&query, "phase")) {
         size_t choice = field_choice(&query, "phase", &phase_names[PHASE_PROVISIONING]);
-        filter->phase = (enum phase)(PHASE_PROVISIONING + choice);
+        search->phase = (enum phase)(PHASE_PROVISIONING + choice);
     }
-    filter->seq = field_integer(&query, "before", 1, INT64_MAX, INT64_MAX);
-    *limit = field_integer(&query, "limit", 1, PAGE_MAX, PAGE_DEFAULT);
+    search->is_unsettled = field_boolean(&query, "unsettled", false);
+    search->before = field_integer(&query, "before", 1, INT64_MAX, INT64_MAX);
+    search->limit = field_integer(&query, "limit", 1, PAGE_MAX, PAGE_DEFAULT);
     return request_check(request);
+}
+
+struct listing {
+    struct fleet *fleet;
+    json_t *cells;
+};
+
+static result add_to_listing(void *context, const void *cell)
+{
+    struct listing *listing = context;
+
+    json_array_append_new(listing->cells, view_whole_cell(listing->fleet, cell));
+    return OK;
 }
 
 result handle_list_cells(struct request *request)
 {
     SCOPED(json_drop) json_t *cells = json_array();
-    struct cell filter = {0};
-    int64_t limit = 0;
-    bool has_more = true;
+    struct listing listing = {request->context->fleet, cells};
+    struct cell_search search = {0};
 
-    TRY(read_filter(request, &filter, &limit));
-    for (int64_t count = 0; count < limit; count++) {
-        struct cell cell = {0};
-        result found = store_cell_before(request->context->store, &filter, &cell);
-        has_more = found.code != ERR_NOT_FOUND;
-        if (!has_more)
-            break;
-        TRY(found);
-        json_array_append_new(cells, view_whole_cell(request->context->fleet, &cell));
-        filter.seq = cell.seq;
-    }
-    json_t *next = has_more ? json_integer(filter.seq) : json_null();
+    TRY(read_search(request, &search));
+    TRY(store_cell_search(request->context->store, &search, add_to_listing, &listing));
+    json_t *next = search.before != 0 ? json_integer(search.before) : json_null();
     reply(request, 200, json_pack("{sO so}", "cells", cells, "next_before", next));
     return OK;
 }

@@ -227,8 +227,7 @@ struct finding readback_pod(json_t *expected, const char *uid, bool may_run, jso
     return NO_FINDING;
 }
 
-struct finding readback_runtime_class(const json_t *shape, const char *pod_created,
-                                      const json_t *runtime_class)
+struct finding readback_handler(const json_t *shape, const json_t *runtime_class)
 {
     const char *name = json_get_text(shape, "runtime_class_name");
     const char *wanted = json_get_text(shape, "runtime_handler");
@@ -238,6 +237,16 @@ struct finding readback_runtime_class(const json_t *shape, const char *pod_creat
     if (wanted != NULL && !text_equal(handler, wanted))
         return finding_of(REASON_BOUNDARY, "the RuntimeClass %s has the handler %s, not %s", name,
                           handler, wanted);
+    return NO_FINDING;
+}
+
+struct finding readback_runtime_class(const json_t *shape, const char *pod_created,
+                                      const json_t *runtime_class)
+{
+    const char *name = json_get_text(shape, "runtime_class_name");
+    struct finding finding = readback_handler(shape, runtime_class);
+    if (finding.reason != NULL)
+        return finding;
 
     /* A handler cannot be edited, but the pod may have started under an earlier class's. */
     const char *created = object_text(runtime_class, "metadata.creationTimestamp");

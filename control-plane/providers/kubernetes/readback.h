@@ -7,7 +7,10 @@
 /* expected is what pod_build gave. Unless may_run, the pod must still have its scheduling gate. */
 struct finding readback_pod(json_t *expected, const char *uid, bool may_run, json_t *pod);
 
-/* runtime_class is NULL if it does not exist. pod_created is the pod's creationTimestamp. */
+/* Whether the RuntimeClass is the one that the shape asks for. It is NULL if it does not exist. */
+struct finding readback_handler(const json_t *shape, const json_t *runtime_class);
+
+/* The same, and that it is no newer than the pod, whose creationTimestamp is pod_created. */
 struct finding readback_runtime_class(const json_t *shape, const char *pod_created,
                                       const json_t *runtime_class);
 

@@ -1,0 +1,154 @@
+"""`ampoule doctor`: each check can fail, and then says what to do."""
+
+import json
+import re
+import socket
+
+import pytest
+from support.basics import ROOT
+from support.fake_kubernetes import FakeKubernetes, failure
+from support.server import make_certificate, pool
+
+IMAGE = f"example.invalid/image@sha256:{'0' * 64}"
+
+
+def troubles(cli, *words, **options):
+    """Every check that is not a pass, as "NAME VERDICT" and its text."""
+    done = cli("doctor", "--json", *words, **options)
+    report = json.loads(done.stdout)
+    found = [check for check in report["checks"] if check["verdict"] != "pass"]
+    assert report["checks"] and all(check["remedy"] for check in found)
+    assert report["ok"] == all(check["verdict"] == "warn" for check in found)
+    assert done.returncode == (0 if report["ok"] else 1)
+    assert list(cli.tmp.iterdir()) == []
+    return {f"{check['name']} {check['verdict']}": check["text"] for check in found}
+
+
+class Home:
+    """What `ampoule init` writes, with settings that a test may change."""
+
+    def __init__(self, cli):
+        assert cli("init", ".").returncode == 0
+        self.cli = cli
+        self.config = {
+            "listen": "127.0.0.1:0",
+            "state_dir": "state",
+            "signing_key_file": "signing.key",
+            "operator_token_file": "operator.token",
+            "tenants": [{"name": "acme", "token_file": "default.token"}],
+        }
+
+    def troubles(self, **changes):
+        (self.cli.cwd / "ampoule.yaml").write_text(json.dumps(self.config | changes))
+        return troubles(self.cli, "--config", "ampoule.yaml")
+
+
+@pytest.fixture
+def home(cli):
+    return Home(cli)
+
+
+@pytest.fixture
+def api(home, tmp_path):
+    api = FakeKubernetes(tmp_path)
+    api.handlers["gvisor"] = "runsc"
+    (home.cli.cwd / "kubeconfig").touch(mode=0o600)
+    (home.cli.cwd / "kubeconfig").write_text(json.dumps(api.kubeconfig()))
+    with socket.socket() as held:  # as in test_kubernetes_api_faults.py
+        held.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        held.bind(("127.0.0.1", 0))
+        link = f"127.0.0.1:{held.getsockname()[1]}"
+        section = {"namespace": "cells", "kubeconfig": "kubeconfig", "sidecar_image": IMAGE}
+        home.config["kubernetes"] = section | {"link_listen": link, "link_address": link}
+        home.config["pools"] = [pool(provider="kubernetes", image=IMAGE, launcher_path="/launcher")]
+        yield api
+    api.close()
+
+
+def test_with_no_configuration_it_checks_what_run_would_use(any_cli):
+    assert troubles(any_cli) == {}
+    if any_cli.server is not None:
+        any_cli.server.stop()
+        assert any_cli.server.url in troubles(any_cli)["server fail"]
+    else:
+        assert "bubblewrap" in troubles(any_cli, env={"PATH": "/nowhere"})["isolation fail"]
+        assert list(troubles(any_cli, env={"TMPDIR": "/nowhere"})) == ["isolation could_not_run"]
+
+
+def test_it_works_beside_a_server_and_leaves_its_cells_alone(cli, serve):
+    server = serve(pool(target=1))
+    lease = server.tenant.claim()
+    done = cli("doctor", "--config", server.config_path)
+    passed = re.findall(r"^pass +(\w+)", done.stdout.decode(), re.MULTILINE)
+    assert passed == ["configuration", "keys", "state", "server", "isolation"]
+    assert done.returncode == 0
+    assert lease.run("echo", "alive")["stdout"] == "alive\n"
+
+    token = server.write_secret("operator.token")
+    done = cli("doctor", "--config", server.config_path)
+    assert re.search(r"FAIL +server .*SIGHUP\n +remedy: ", done.stdout.decode())
+    assert token.encode() not in done.stdout + done.stderr
+
+
+def test_each_fault_of_a_local_set_up_is_named(home, tmp_path):
+    folder = home.cli.cwd
+    assert home.troubles(pools=[pool()]) == {}
+    assert not (folder / "state").exists()
+
+    found = home.troubles(pools=[pool(wram=1)])
+    assert list(found) == ["configuration fail", "the_rest could_not_run"]
+    assert "did you mean warm?" in found["configuration fail"]
+    assert "cells can read" in home.troubles(pools=[pool(mounts=[str(folder)])])["isolation fail"]
+    assert "Not a directory" in home.troubles(state_dir="signing.key")["state fail"]
+    assert list(home.troubles(operator_token_file=None)) == ["keys warn"]
+    assert home.troubles(tls=make_certificate(tmp_path, "api")) == {}
+    assert list(home.troubles(tls=make_certificate(tmp_path, "api", 1))) == ["certificate warn"]
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        listen = f"127.0.0.1:{taken.getsockname()[1]}"
+        assert "in use" in home.troubles(listen=listen)["server fail"]
+    (folder / "signing.key").chmod(0o644)
+    assert "signing.key has mode 644" in home.troubles()["keys fail"]
+
+
+def test_it_asks_for_just_the_rights_that_the_manifests_grant_and_names_those_denied(home, api):
+    assert home.troubles() == {}
+    assert api.log == []
+    asked = [request.body["spec"]["resourceAttributes"] for request in api.seen("access")]
+    rbac = (ROOT / "manifests/base/rbac.yaml").read_text()
+    rules = re.findall(r'apiGroups: \["?(.*?)"?\]\s+resources: \[(\w+)\]\s+verbs: \[(.*)\]', rbac)
+    assert {(each["group"], each["resource"], each["verb"]) for each in asked} == {
+        (group, resource, verb) for group, resource, verbs in rules for verb in verbs.split(", ")
+    }
+
+    api.denied = {"patch pods", "create tokenreviews"}
+    assert home.troubles()["rights fail"].endswith("patch pods, create tokenreviews")
+
+
+def test_a_wrong_runtime_class_and_a_refused_or_rewritten_pod_fail(home, api):
+    def rewrite(request):
+        request.body["spec"]["hostPID"] = True
+        return api.create(request)
+
+    api.handlers["gvisor"] = "runc"
+    api.faults["create"] = [rewrite, lambda _: failure(403, "Forbidden")]
+    found = home.troubles()
+    assert "has the handler runc, not runsc" in found["runtime_class fail"]
+    assert "hostPID" in found["admission fail"]
+
+    api.handlers.clear()
+    found = home.troubles()
+    assert "does not exist" in found["runtime_class fail"]
+    assert "fake Forbidden" in found["admission fail"]
+
+
+def test_a_check_that_cannot_run_is_not_a_pass(home, api):
+    api.faults["runtime_class"] = [lambda _: failure(403, "Forbidden")]
+    api.faults["create"] = [lambda _: failure(500, "InternalError")]
+    assert list(home.troubles()) == ["runtime_class could_not_run", "admission could_not_run"]
+
+    unasked = [f"{name} could_not_run" for name in ("rights", "runtime_class", "admission")]
+    for answer in (failure(401, "Unauthorized"), (201, {"status": {}})):
+        api.faults["access"] = [lambda _, answer=answer: answer]
+        assert list(home.troubles()) == unasked
+    (home.cli.cwd / "kubeconfig").unlink()
+    assert list(home.troubles()) == ["keys could_not_run", *unasked]
