@@ -10,9 +10,9 @@
 #include "shared/self.h"
 
 static const struct command *const commands[] = {
-    &run_command,    &batch_command,  &init_command,    &serve_command,
-    &status_command, &cells_command,  &doctor_command,  &audit_command,
-    &verify_command, &backup_command, &restore_command,
+    &run_command,     &batch_command, &claim_command,  &exec_command,   &copy_command,
+    &release_command, &init_command,  &serve_command,  &status_command, &cells_command,
+    &doctor_command,  &audit_command, &verify_command, &backup_command, &restore_command,
 };
 
 static RESULT prepare_process(void)

@@ -27,7 +27,11 @@ result file_read(const char *path, int flags, size_t max_size, struct buffer *co
         return fail_system("cannot open the file");
     if (!S_ISREG(status.st_mode))
         return fail(ERR_INVALID, "not a regular file");
+    return file_read_open(fd, max_size, content);
+}
 
+result file_read_open(int fd, size_t max_size, struct buffer *content)
+{
     uint8_t chunk[BUFSIZ];
     result outcome = read_to_end(fd, max_size, chunk, content);
     explicit_bzero(chunk, sizeof(chunk));

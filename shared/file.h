@@ -12,6 +12,9 @@
  */
 RESULT file_read(const char *path, int flags, size_t max_size, struct buffer *content);
 
+/* The same for what is left of a regular file that is open. */
+RESULT file_read_open(int fd, size_t max_size, struct buffer *content);
+
 /* Writes all of the bytes to a blocking descriptor. */
 RESULT file_write_all(int fd, struct span bytes);
 

@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include "control-plane/cli/execution.h"
+#include "control-plane/cli/lease_file.h"
 #include "control-plane/common/url.h"
 
 #define ITEMS_MAX 1000000
@@ -28,6 +29,9 @@ static RESULT add_item(struct copy_plan *plan, const char *local, const char *re
         return fail_system("cannot read the symlink");
     if (S_ISREG(mode) && access(local, R_OK) != 0)
         return fail_system("cannot read the file");
+    if (S_ISREG(mode) && is_lease_file(local))
+        return fail(ERR_INVALID, "a lease file holds an attestation, which no cell may see; keep "
+                                 "it outside what you copy in");
     if (!S_ISREG(mode) && !S_ISDIR(mode) && !S_ISLNK(mode))
         return fail(ERR_INVALID, "only files, folders and symlinks can be copied");
     if (!is_utf8(remote) || !is_utf8(target))

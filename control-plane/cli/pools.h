@@ -14,6 +14,7 @@ struct order {
     const char *pool;       /* borrowed from the session */
     int64_t lease_seconds;  /* what to ask for */
     int64_t needed_seconds; /* the least that will do */
+    const struct claim_journal *journal; /* or NULL */
 };
 
 /*

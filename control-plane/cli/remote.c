@@ -56,9 +56,10 @@ static json_t *claim_request(const struct session *session, const struct order *
     char claim_id[UUID_SIZE];
 
     uuid_generate(claim_id);
-    return json_pack("{ss ss sI sI si ss ss ss ss}", "claim_id", claim_id, "pool", order->pool,
+    json_t *keepalive = session->keepalive_seconds > 0 ? json_integer(session->keepalive_seconds) : NULL;
+    return json_pack("{ss ss sI so* si ss ss ss ss}", "claim_id", claim_id, "pool", order->pool,
                      "lease_seconds", (json_int_t)order->lease_seconds, "keepalive_seconds",
-                     (json_int_t)session->keepalive_seconds, "wait_seconds", CLAIM_WAIT_SECONDS,
+                     keepalive, "wait_seconds", CLAIM_WAIT_SECONDS,
                      "organization_id", "ampoule-cli", "workspace_id", session->purpose,
                      "thread_id", is_identifier(label) ? label : digest.hex, "runner_session_id",
                      session->id);
@@ -88,7 +89,7 @@ static RESULT wait_for_answer(struct client *client, const char *pool, struct ca
     }
 }
 
-static RESULT take_lease(struct remote *remote, const json_t *answer, struct problem *problem)
+result remote_adopt(struct remote *remote, const json_t *answer, struct problem *problem)
 {
     json_t *lease = json_object_get(answer, "lease");
 
@@ -99,26 +100,60 @@ static RESULT take_lease(struct remote *remote, const json_t *answer, struct pro
         !uuid_parse(json_get_text(lease, "lease_id"), remote->lease_id))
         return complain(problem, ERR_PROTOCOL, "the server's lease is malformed");
     remote->lease = json_incref(lease);
-    remote->released = latch_new();
-    remote->keepalive = thread_start(keep_alive, remote);
+    remote->released = remote->client->session->keepalive_seconds > 0 ? latch_new() : -1;
+    if (remote->released >= 0)
+        remote->keepalive = thread_start(keep_alive, remote);
     return OK;
 }
 
+static RESULT withdraw_through(struct client *client, struct remote *remote, json_t *request,
+                               struct problem *problem)
+{
+    SCOPED(json_drop) json_t *last = json_copy(request);
+    SCOPED(call_drop) struct call call = {.method = "POST", .path = CLAIM_PATH, .json = last};
+
+    json_object_set_new(last, "give_up", json_true());
+    result outcome = client_call(client, &call, problem);
+    /* Its lease has ended, or its pool was never there. */
+    if (call_refused_as(&call, "conflict") || call_refused_as(&call, "not_found"))
+        return OK;
+    TRY(outcome);
+    if (json_is_null(json_object_get(call.answer, "lease")))
+        return OK;
+    return remote_adopt(remote, call.answer, problem);
+}
+
+result remote_withdraw(struct remote *remote, json_t *request, struct problem *problem)
+{
+    return withdraw_through(remote->client, remote, request, problem);
+}
+
 /*
- * A cell may have been granted just as we hung up. This closes the fence, and takes any such lease
- * so that it gets released. If the server cannot be reached, the missing keepalives end it.
+ * A cell may have been granted just as we hung up. This takes any such lease so that it gets
+ * released. If the server cannot be reached, the missing keepalives end it, or the journal has it.
  */
 static void give_up(struct remote *remote, json_t *request)
 {
     SCOPED(client_drop) struct client client = client_of(remote->client->session, -1);
-    SCOPED(call_drop) struct call call = {.method = "POST", .path = CLAIM_PATH, .json = request};
     struct problem unheard;
 
-    json_object_set_new(request, "give_up", json_true());
-    result outcome = client_attempt(&client, &call, &unheard);
-    if (!failed(outcome))
-        outcome = take_lease(remote, call.answer, &unheard);
+    client.retry_seconds = 0;
+    result outcome = withdraw_through(&client, remote, request, &unheard);
     (void)outcome; /* the caller reports why it stopped waiting */
+}
+
+static RESULT next_request(const struct session *session, const struct order *order,
+                           const char *label, bool is_first, json_t **request,
+                           struct problem *problem)
+{
+    const struct claim_journal *journal = order->journal;
+
+    if (is_first && journal != NULL && journal->unanswered != NULL) {
+        *request = json_incref(journal->unanswered);
+        return OK;
+    }
+    *request = claim_request(session, order, label);
+    return journal != NULL ? journal->record(journal->owner, *request, problem) : OK;
 }
 
 /* A conflict means that the lease ended before its answer reached us. Nothing ran, so claim anew.
@@ -127,7 +162,8 @@ static RESULT ask_for_lease(struct remote *remote, const struct order *order, co
                             struct call *call, struct problem *problem)
 {
     for (int claims = 1;; claims++) {
-        SCOPED(json_drop) json_t *request = claim_request(remote->client->session, order, label);
+        SCOPED(json_drop) json_t *request = NULL;
+        TRY(next_request(remote->client->session, order, label, claims == 1, &request, problem));
         call->json = request;
         result outcome = wait_for_answer(remote->client, order->pool, call, problem);
         call->json = NULL;
@@ -146,7 +182,7 @@ result remote_claim(struct remote *remote, struct client *client, const struct o
     *remote = (struct remote){.client = client, .released = -1};
     call.hang_up = CLAIM_TURN;
     TRY(ask_for_lease(remote, order, label, &call, problem));
-    TRY(take_lease(remote, call.answer, problem));
+    TRY(remote_adopt(remote, call.answer, problem));
 
     int64_t granted = json_integer_value(json_object_get(call.answer, "lease_seconds"));
     if (granted < order->needed_seconds)
@@ -198,9 +234,11 @@ result remote_release(struct remote *remote, struct problem *problem)
 
     if (remote->lease == NULL)
         return OK;
-    latch_set(remote->released);
-    pthread_join(remote->keepalive, NULL);
-    fd_drop(&remote->released);
+    if (remote->released >= 0) {
+        latch_set(remote->released);
+        pthread_join(remote->keepalive, NULL);
+        fd_drop(&remote->released);
+    }
 
     int cancel = remote->client->cancel;
     remote->client->cancel = -1;

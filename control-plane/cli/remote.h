@@ -13,13 +13,27 @@ struct remote {
     json_t *status; /* after release: the last that was seen, or NULL */
 
     pthread_t keepalive;
-    int released; /* a latch */
+    int released; /* a latch, or -1 if the session sends no keepalives */
+};
+
+/* For a lease that must be found again if this process dies while it waits for the answer. */
+struct claim_journal {
+    json_t *unanswered; /* an earlier process's request, to be repeated first; or NULL */
+    /* Called before each new request is sent, once no earlier one can have a live lease. */
+    result (*record)(void *owner, const json_t *request, struct problem *problem);
+    void *owner;
 };
 
 /* Waits for a cell. The label goes into the lease's binding. Call remote_release even if it fails.
  */
 RESULT remote_claim(struct remote *remote, struct client *client, const struct order *order,
                     const char *label, struct problem *problem);
+
+/* Takes the lease in a claim's answer, which another process may have got. */
+RESULT remote_adopt(struct remote *remote, const json_t *answer, struct problem *problem);
+
+/* Closes a claim's fence, so that it gets no cell from now on, and takes any live lease it got. */
+RESULT remote_withdraw(struct remote *remote, json_t *request, struct problem *problem);
 
 /* Succeeds once the cell, if there is one, is proven gone. Cancelling does not cut it short. */
 RESULT remote_release(struct remote *remote, struct problem *problem);

@@ -4,6 +4,8 @@
 #include <string.h>
 
 #include "control-plane/cli/artifacts.h"
+#include "control-plane/cli/say.h"
+#include "control-plane/common/tree.h"
 
 #define ARTIFACT_MIB_DEFAULT 4096
 #define ARTIFACT_MIB_MAX INT32_MAX
@@ -62,4 +64,27 @@ void settings_drop(struct settings *settings)
 {
     copy_plan_drop(&settings->copies);
     json_drop(&settings->artifacts);
+}
+
+result settings_make_artifacts_dir(const struct settings *settings, struct problem *problem)
+{
+    if (json_array_size(settings->artifacts) == 0)
+        return OK;
+    return complain_about(problem, settings->artifacts_dir, tree_make(settings->artifacts_dir));
+}
+
+result settings_collect(const struct settings *settings, const struct remote *remote,
+                        bool *is_complete, struct problem *problem)
+{
+    SCOPED(harvest_drop)
+    struct harvest harvest = {.remote = remote, .bytes_max = settings->artifact_bytes_max};
+    const json_t *skipped = NULL;
+    size_t position = 0;
+
+    TRY(artifacts_collect(&harvest, settings->artifacts, settings->artifacts_dir, problem));
+    json_array_foreach (harvest.skipped, position, skipped)
+        say("artifact %s is left out: %s", json_get_text(skipped, "path"),
+            json_get_text(skipped, "reason"));
+    *is_complete = !harvest.is_incomplete;
+    return OK;
 }

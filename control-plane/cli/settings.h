@@ -1,4 +1,4 @@
-/* The options that `run` and `batch` have in common. */
+/* The options that the commands which use cells have in common. */
 #pragma once
 
 #include "control-plane/cli/command.h"
@@ -7,10 +7,12 @@
 #define TIMEOUT_SECONDS_MAX (365 * 86400)
 
 /* clang-format off */
-#define SETTINGS_OPTIONS \
-    {"pool", "NAME", "the pool to take cells from (default: `default`, or the only one)"}, \
-    {"copy-in", "LOCAL[:REMOTE]", "copy a file or folder in first; repeatable"}, \
-    {"artifact", "REMOTE", "copy a file or folder out afterwards; repeatable"}, \
+#define POOL_OPTION \
+    {"pool", "NAME", "the pool to take cells from (default: `default`, or the only one)"}
+#define SETTINGS_OPTIONS POOL_OPTION, COPY_OPTIONS
+#define COPY_OPTIONS \
+    {"copy-in", "LOCAL[:REMOTE]", "copy a file or folder in; repeatable"}, \
+    {"artifact", "REMOTE", "copy a file or folder out at the end; repeatable"}, \
     {"artifacts-dir", "DIR", "where artifacts go (default: artifacts)"}, \
     {"max-artifact-mib", "N", "the most to take from one cell (default: 4096)"}
 /* clang-format on */
@@ -33,6 +35,13 @@ struct settings {
 RESULT settings_read(const struct arguments *arguments, struct settings *settings,
                      struct problem *problem);
 void settings_drop(struct settings *settings);
+
+/* Does nothing if no artifact is asked for. */
+RESULT settings_make_artifacts_dir(const struct settings *settings, struct problem *problem);
+
+/* Copies the artifacts out, and says on stderr what is left out. */
+RESULT settings_collect(const struct settings *settings, const struct remote *remote,
+                        bool *is_complete, struct problem *problem);
 
 /* Reads a positive decimal number of seconds, as milliseconds rounded up. */
 bool timeout_parse(const char *text, int64_t *timeout);

@@ -4,7 +4,6 @@ import http.client
 import os
 import socket
 import ssl
-import subprocess
 from urllib.parse import urlsplit
 
 import pytest

@@ -1,7 +1,7 @@
 """A stand-in API server on loopback, for the faults that a real one cannot be made to show.
 
-It keeps only pods and RuntimeClasses. No pod ever runs: a test plays the sidecar, and a delete is followed
-at once by the status that a kubelet would write.
+It keeps only pods and RuntimeClasses. No pod ever runs: a test plays the sidecar, and a delete
+is followed at once by the status that a kubelet would write.
 """
 
 import base64
