@@ -31,8 +31,9 @@ static RESULT check_file_is_free(const struct lease_file *file, const struct ord
     if (file->answer != NULL)
         return complain(problem, ERR_CONFLICT, "%s already holds a lease; release it first",
                         file->path);
-    if (file->claim != NULL && (!text_equal(json_get_text(file->claim, "pool"), order->pool) ||
-                                json_get_number(file->claim, "lease_seconds") != order->lease_seconds))
+    if (file->claim != NULL &&
+        (!text_equal(json_get_text(file->claim, "pool"), order->pool) ||
+         json_get_number(file->claim, "lease_seconds") != order->lease_seconds))
         return complain(problem, ERR_CONFLICT,
                         "%s holds an unfinished claim with other options; release it first",
                         file->path);
@@ -110,7 +111,8 @@ const struct command claim_command = {
             {"json", NULL, "print the lease as JSON, in place of its id"},
             {0},
         },
-    .notes = "FILE is made with mode 600, and alone holds the attestation. If a claim is cut short,\n"
-             "the same command finishes it.\n\n" LEASE_NOTES,
+    .notes =
+        "FILE is made with mode 600, and alone holds the attestation. If a claim is cut short,\n"
+        "the same command finishes it.\n\n" LEASE_NOTES,
     .main = claim_main,
 };

@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "control-plane/cli/latch.h"
+#include "control-plane/common/members.h"
 
 /* Two streams of 10 MiB, each as escaped text and as base64. */
 #define ANSWER_MAX (192 * MIB)
@@ -270,8 +271,8 @@ static RESULT read_answer(const struct transfer *transfer, const struct session 
                    json_is_boolean(json_object_get(call->answer, "ok"));
     if (is_ours && session->config != NULL && call_refused_as(call, "unauthorized"))
         return complain(transfer->problem, ERR_DENIED,
-                        "%s refuses the token of %s; if that has changed, send the server SIGHUP",
-                        session->url, session->config->path);
+                        "a token of %s is refused, perhaps for want of a SIGHUP: %s",
+                        session->config->path, json_get_text_or(call->answer, "message", ""));
     if (is_ours)
         return is_success(call->status) ? OK : client_explain(call->answer, transfer->problem);
 

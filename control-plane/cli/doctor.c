@@ -25,6 +25,16 @@ static RESULT check_readiness(const struct session *session, struct problem *pro
     return client_call(&client, &call, problem);
 }
 
+/* The operator's token would not show that a tenant's is refused, as all are after a restore. */
+static RESULT check_tenants(const struct session *session, struct problem *problem)
+{
+    struct session as_tenants = *session;
+    SCOPED(json_drop) json_t *pools = NULL;
+
+    as_tenants.token = NULL;
+    return session->config != NULL ? pools_fetch_all(&as_tenants, &pools, problem) : OK;
+}
+
 static void check_running_pool(json_t *checks, const json_t *pool)
 {
     const json_t *failure = json_object_get(pool, "last_failure");
@@ -39,7 +49,7 @@ static void check_running_pool(json_t *checks, const json_t *pool)
 static void check_server(json_t *checks, const char *config_path)
 {
     const char *remedy =
-        config_path != NULL ? "read the server's log"
+        config_path != NULL ? "send the server SIGHUP if a token has changed, and read its log"
                             : "check AMPOULE_URL, AMPOULE_TOKEN_FILE and AMPOULE_CA_FILE, and that "
                               "the server runs; with no URL, `run` needs no server";
     SCOPED(session_drop) struct session session = {0};
@@ -48,7 +58,7 @@ static void check_server(json_t *checks, const char *config_path)
 
     if (failed(session_open_operator(&session, config_path, &problem)) ||
         failed(pools_fetch_all(&session, &pools, &problem)) ||
-        failed(check_readiness(&session, &problem))) {
+        failed(check_tenants(&session, &problem)) || failed(check_readiness(&session, &problem))) {
         checks_add(checks, "server", CHECK_FAIL, remedy, "%s", problem.text);
         return;
     }

@@ -11,9 +11,9 @@ RESULT pools_fetch_all(const struct session *session, json_t **pools, struct pro
 
 /* What to claim for one piece of work. */
 struct order {
-    const char *pool;       /* borrowed from the session */
-    int64_t lease_seconds;  /* what to ask for */
-    int64_t needed_seconds; /* the least that will do */
+    const char *pool;                    /* borrowed from the session */
+    int64_t lease_seconds;               /* what to ask for */
+    int64_t needed_seconds;              /* the least that will do */
     const struct claim_journal *journal; /* or NULL */
 };
 

@@ -25,12 +25,14 @@ static RESULT add_variable(json_t *env, const char *assignment, struct problem *
     return OK;
 }
 
-result program_read(const struct arguments *arguments, struct program *program, struct problem *problem)
+result program_read(const struct arguments *arguments, struct program *program,
+                    struct problem *problem)
 {
     program->argv = json_array();
     program->env = json_object();
     if (arguments->operand_count == 0)
-        return complain(problem, ERR_INVALID, "%s needs a command, such as: -- ls -l", arguments->command->name);
+        return complain(problem, ERR_INVALID, "%s needs a command, such as: -- ls -l",
+                        arguments->command->name);
     for (size_t i = 0; i < arguments->operand_count; i++) {
         if (json_array_append_new(program->argv, json_string(arguments->operands[i])) != 0)
             return complain(problem, ERR_INVALID, "word %zu of the command is not valid UTF-8",

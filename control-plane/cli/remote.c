@@ -56,13 +56,13 @@ static json_t *claim_request(const struct session *session, const struct order *
     char claim_id[UUID_SIZE];
 
     uuid_generate(claim_id);
-    json_t *keepalive = session->keepalive_seconds > 0 ? json_integer(session->keepalive_seconds) : NULL;
+    json_t *keepalive =
+        session->keepalive_seconds > 0 ? json_integer(session->keepalive_seconds) : NULL;
     return json_pack("{ss ss sI so* si ss ss ss ss}", "claim_id", claim_id, "pool", order->pool,
                      "lease_seconds", (json_int_t)order->lease_seconds, "keepalive_seconds",
-                     keepalive, "wait_seconds", CLAIM_WAIT_SECONDS,
-                     "organization_id", "ampoule-cli", "workspace_id", session->purpose,
-                     "thread_id", is_identifier(label) ? label : digest.hex, "runner_session_id",
-                     session->id);
+                     keepalive, "wait_seconds", CLAIM_WAIT_SECONDS, "organization_id",
+                     "ampoule-cli", "workspace_id", session->purpose, "thread_id",
+                     is_identifier(label) ? label : digest.hex, "runner_session_id", session->id);
 }
 
 /* Waits in turns, each of which joins the same fenced wait, and looks at the pool between them. */

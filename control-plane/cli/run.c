@@ -96,9 +96,7 @@ const struct command run_command = {
             SETTINGS_OPTIONS,
             {0},
         },
-    .notes =
-        PROGRAM_NOTES
-        "It returns once the cell is proven gone.\n\n" SETTINGS_NOTES,
+    .notes = PROGRAM_NOTES "It returns once the cell is proven gone.\n\n" SETTINGS_NOTES,
     .wraps_program = true,
     .main = run_main,
 };

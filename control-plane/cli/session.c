@@ -64,6 +64,8 @@ static RESULT load_token(struct session *session, const char *path, struct probl
                         "AMPOULE_URL is set, so AMPOULE_TOKEN_FILE must name a token file");
     /* The path is not shown: it may be the token itself, put there by mistake. */
     TRY(complain_about(problem, "AMPOULE_TOKEN_FILE", secret_load(path, &session->token)));
+    if (secret_has_byte_order_mark(session->token))
+        return complain(problem, ERR_INVALID, "AMPOULE_TOKEN_FILE: " BYTE_ORDER_MARK_ADVICE);
     if (!client_can_send(session->token))
         return complain(problem, ERR_INVALID, "AMPOULE_TOKEN_FILE: the file must hold one token");
     return OK;

@@ -9,6 +9,7 @@
 #include "control-plane/cli/settings.h"
 #include "control-plane/common/fields.h"
 #include "control-plane/common/yaml.h"
+#include "control-plane/config/values.h"
 
 #define ID_SIZE_MAX 1024
 #define WORD_SIZE_MAX (128 * KIB) /* the kernel's, for an argument or a variable with its NUL */
@@ -164,6 +165,8 @@ static void read_task(struct task *task, struct fault *fault)
     task->files = read_files(&in);
     task->timeout = read_timeout(&in);
     task->pool = field_text(&in, "pool", OPTIONAL);
+    if (task->pool != NULL && !is_config_name(task->pool))
+        field_reject(&in, "pool", "must be " NAME_FORM);
     task->artifacts = read_artifacts(&in);
     check_sizes(&in, task);
 }
@@ -179,14 +182,42 @@ static struct task *add_task(struct tasks *tasks, size_t line)
     return &tasks->all[tasks->count++];
 }
 
+/* Looked for only in a line that is malformed, since a string may hold any of them. */
+static const struct {
+    const char *sign;
+    const char *cause;
+} slips[] = {
+    {"{'", "not valid JSON, which has no single quotes; in Python, write json.dumps(task)"},
+    {"{\xe2\x80\x9c", "not valid JSON: replace the curly quotes with plain ones"},
+    {"NaN", "not valid JSON, which has no NaN or Infinity"},
+    {"Infinity", "not valid JSON, which has no NaN or Infinity"},
+    {",}", "not valid JSON, which has no comma before a }"},
+    {", }", "not valid JSON, which has no comma before a }"},
+    {",]", "not valid JSON, which has no comma before a ]"},
+    {"}{", "not valid JSON: two objects need a line break between them"},
+};
+
 static const char *describe_malformed(struct span line, result parsed)
 {
+    SCOPED(json_drop) json_t *less_last_byte = NULL;
+
     if (line.data[0] == '[')
         return "this is a JSON array, which `jq -c '.[]'` turns into lines";
+    if (line.data[0] == '`')
+        return "remove the Markdown fence";
+    if (line.data[0] == '#' || line.data[0] == '/')
+        return "JSON has no comments";
     if (line.data[0] != '{')
         return "this line does not start with {";
-    if (span_contains(line, span_of_text("NaN")) || span_contains(line, span_of_text("Infinity")))
-        return "not valid JSON, which has no NaN or Infinity";
+    if (line.size == 1)
+        return "this object goes on over several lines, which `jq -c .` joins";
+    if (line.data[line.size - 1] == ',' &&
+        !failed(json_read(span_of(line.data, line.size - 1), JSON_DEPTH_MAX, &less_last_byte)))
+        return "remove the comma after the object";
+    for (size_t i = 0; i < COUNT(slips); i++) {
+        if (span_contains(line, span_of_text(slips[i].sign)))
+            return slips[i].cause;
+    }
     return result_text(parsed);
 }
 

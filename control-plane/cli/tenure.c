@@ -33,7 +33,8 @@ result tenure_open_file(struct tenure *tenure, const struct arguments *arguments
     if (tenure->file.answer != NULL &&
         failed(remote_adopt(&tenure->remote, tenure->file.answer, problem)))
         return complain(problem, ERR_INVALID,
-                        "%s is damaged; keep only its first line, and claim or release again", path);
+                        "%s is damaged; keep only its first line, and claim or release again",
+                        path);
     return OK;
 }
 

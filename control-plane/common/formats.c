@@ -109,6 +109,17 @@ bool secret_has_digest(const struct secret *secret, const char *hex)
     return CRYPTO_memcmp(actual.hex, hex, sizeof(actual.hex)) == 0;
 }
 
+bool secret_has_byte_order_mark(const struct secret *secret)
+{
+    struct span bytes = secret_expose(secret);
+
+    if (bytes.size < 4)
+        return false;
+    return memcmp(bytes.data, "\xef\xbb\xbf", 3) == 0 ||
+           (memcmp(bytes.data, "\xff\xfe", 2) == 0 && bytes.data[3] == 0) ||
+           (memcmp(bytes.data, "\xfe\xff", 2) == 0 && bytes.data[2] == 0);
+}
+
 bool is_digest(const char *text)
 {
     size_t length = strspn(text, HEX_DIGITS);

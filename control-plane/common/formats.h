@@ -23,6 +23,10 @@ struct digest digest_of_secret(const struct secret *secret);
 bool secret_has_digest(const struct secret *secret, const char *hex);
 bool is_digest(const char *text);
 
+/* What an editor adds unseen would silently become part of the secret. */
+#define BYTE_ORDER_MARK_ADVICE "the file starts with a byte order mark; save it as plain ASCII"
+bool secret_has_byte_order_mark(const struct secret *secret);
+
 /* Standard base64, with padding. */
 json_t *base64_encode(struct span bytes);
 RESULT base64_decode(struct span text, struct buffer *bytes);

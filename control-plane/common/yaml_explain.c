@@ -29,6 +29,24 @@ static const char *slip_in(struct span line)
     return NULL;
 }
 
+/* A slip often passes for text, and the parser stumbles only at the next key. Moves *line to it. */
+static const char *find_slip(struct span text, size_t *line)
+{
+    const size_t stumbled_at = *line;
+    const char *slip = NULL;
+
+    for (size_t number = 1; number <= stumbled_at; number++) {
+        struct span current = take_line(&text);
+        if (number < stumbled_at && span_contains(current, span_of_text(":")))
+            slip = NULL;
+        if (slip == NULL) {
+            slip = slip_in(current);
+            *line = number;
+        }
+    }
+    return slip;
+}
+
 char *yaml_explain(const yaml_parser_t *parser, struct span text, size_t *line)
 {
     REQUIRE(parser->error != YAML_MEMORY_ERROR);
@@ -42,14 +60,9 @@ char *yaml_explain(const yaml_parser_t *parser, struct span text, size_t *line)
     if (parser->error == YAML_SCANNER_ERROR && parser->buffer.pointer[0] == '\t')
         return text_clone("not valid YAML: indent with spaces, not tabs");
 
-    /* Such a slip often passes for text, and the parser stumbles only on the next line. */
-    for (size_t number = 1; number <= *line; number++) {
-        const char *slip = slip_in(take_line(&text));
-        if (slip != NULL && number + 1 >= *line) {
-            *line = number;
-            return text_format("not valid YAML: %s", slip);
-        }
-    }
+    const char *slip = find_slip(text, line);
+    if (slip != NULL)
+        return text_format("not valid YAML: %s", slip);
 
     /* libyaml's own texts are fixed. */
     if (parser->context == NULL)

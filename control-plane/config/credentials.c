@@ -25,25 +25,14 @@ static RESULT refuse_file(const struct entry *entry, const char *path, const cha
                         entry->source->dir, cause);
 }
 
-/* What an editor adds unseen would silently become part of the secret. */
-static bool has_byte_order_mark(struct span bytes)
-{
-    if (bytes.size < 4)
-        return false;
-    return memcmp(bytes.data, "\xef\xbb\xbf", 3) == 0 ||
-           (memcmp(bytes.data, "\xff\xfe", 2) == 0 && bytes.data[3] == 0) ||
-           (memcmp(bytes.data, "\xfe\xff", 2) == 0 && bytes.data[2] == 0);
-}
-
 static RESULT load(struct loader *loader, const struct entry *entry, json_t *path,
                    struct secret **secret)
 {
     result outcome = secret_load(json_text(path), secret);
     if (failed(outcome))
         return refuse_file(entry, json_text(path), result_text(outcome));
-    if (has_byte_order_mark(secret_expose(*secret)))
-        return refuse_file(entry, json_text(path),
-                           "the file starts with a byte order mark; save it as plain ASCII");
+    if (secret_has_byte_order_mark(*secret))
+        return refuse_file(entry, json_text(path), BYTE_ORDER_MARK_ADVICE);
     json_array_append(loader->config->secret_paths, path);
     return OK;
 }

@@ -84,9 +84,9 @@ def test_it_works_beside_a_server_and_leaves_its_cells_alone(cli, serve):
     assert done.returncode == 0
     assert lease.run("echo", "alive")["stdout"] == "alive\n"
 
-    token = server.write_secret("operator.token")
+    token = server.write_secret("globex.token")
     done = cli("doctor", "--config", server.config_path)
-    assert re.search(r"FAIL +server .*SIGHUP\n +remedy: ", done.stdout.decode())
+    assert re.search(r"FAIL +server .*refused.*\n +remedy: ", done.stdout.decode())
     assert token.encode() not in done.stdout + done.stderr
 
 

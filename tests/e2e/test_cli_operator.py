@@ -153,3 +153,21 @@ def test_a_cell_that_is_stuck_in_cleanup_is_found_and_written_off(cli, serve):
 def test_a_mistake_is_named(cli, words, status, cause):
     done = cli(*words)
     assert (done.returncode, cause in done.stderr) == (status, True), done.stderr
+
+
+def test_files_as_an_editor_on_windows_saves_them_give_the_same_pools_or_a_cause(cli, serve):
+    server = serve(pool("7", target=12, warm=0))
+    clean = ask(cli, server, "status")
+    server.config["pools"] = [pool(7, target="12", warm="0")]
+    text = "\r\n" + json.dumps(server.config, indent=1).replace("\n", "\r\n\r\n")
+
+    for count, encoding in enumerate(("utf-8-sig", "utf-16", "utf-16-be"), 1):
+        server.config_path.write_bytes(text.encode(encoding))
+        server.process.send_signal(signal.SIGHUP)
+        wait_for(lambda count=count: len(server.events("config_reloaded")) == count, "the reload")
+        assert ask(cli, server, "status") == clean
+
+    for encoding in ("utf-8-sig", "utf-16"):
+        (cli.cwd / "token").write_text(server.tenant.token + "\r\n", encoding)
+        done = cli("status", env=server.env | {"AMPOULE_TOKEN_FILE": "token"})
+        assert (done.returncode, b"byte order mark" in done.stderr) == (1, True)

@@ -73,6 +73,8 @@ static void a_bad_document_is_refused_with_its_line(void **state)
         {"a:\n\tb: 1\n", "f:2: not valid YAML: indent with spaces"},
         {"```yaml\na: 1\n```\n", "f:1: not valid YAML: remove the Markdown fence"},
         {"{\n  // note\n  \"a\": 1\n}", "f:2: not valid YAML: a comment starts with #"},
+        {"// note\n\n{\n  \"a\": 1\n}", "f:1: not valid YAML: a comment starts with #"},
+        {"a: |\n  // code\nb: 1\nc: d: e\n", "f:4: not valid YAML: mapping values"},
         {"#\nk:\xc2\xa0v\nb: 2\n", "f:2: not valid YAML: replace the no-break space"},
         {"a: 1\nb: \"open\n", "from line 2"},
         {"a: 1\n[b]: 2\n", "f:2: a key must be plain text"},
