@@ -9,3 +9,5 @@ $(BUILD)/control-plane.a: $(call objects,$(CONTROL_PLANE) $(SHARED) $(CREDENTIAL
 
 $(BUILD)/ampoule: $(call objects,control-plane/main.c) $(BUILD)/control-plane.a
 	$(call link,-pie $(CONTROL_PLANE_LIBS))
+
+$(BUILD)/obj/control-plane/api/handlers/openapi.o: docs/openapi.json

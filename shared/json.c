@@ -56,6 +56,8 @@ static const char *describe(enum json_error_code code)
 {
     if (code == json_error_duplicate_key)
         return "the JSON has a duplicate key";
+    if (code == json_error_null_byte_in_key)
+        return "the JSON has a key that holds a NUL";
     if (code == json_error_invalid_utf8)
         return "the JSON is not valid UTF-8";
     if (code == json_error_numeric_overflow)

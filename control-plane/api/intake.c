@@ -37,16 +37,25 @@ static bool is_text_key(const char *key)
            text_equal(key, "pool");
 }
 
+/* Only numbers and flags are typed, or "null" would pass for a key that was left out. */
+static json_t *query_value(const char *key, struct span text)
+{
+    SCOPED(json_drop) json_t *typed = NULL;
+    bool is_typed = !is_text_key(key) && !failed(json_read(text, 0, &typed));
+
+    if (is_typed && (json_is_number(typed) || json_is_boolean(typed)))
+        return json_incref(typed);
+    return json_stringn((const char *)text.data, text.size);
+}
+
 static enum MHD_Result add_to_query(void *context, enum MHD_ValueKind kind, const char *key,
                                     size_t key_size, const char *text, size_t text_size)
 {
     struct request *request = context;
     struct span value = text != NULL ? span_of(text, text_size) : span_of_text("");
-    json_t *typed = NULL;
+    json_t *typed = query_value(key, value);
     (void)kind;
 
-    if (is_text_key(key) || failed(json_read(value, 0, &typed)))
-        typed = json_stringn((const char *)value.data, value.size);
     bool is_new = strlen(key) == key_size && json_object_get(request->query, key) == NULL;
     if (json_object_set_new(request->query, key, typed) == 0 && is_new)
         return MHD_YES;

@@ -10,6 +10,7 @@
 static const struct route routes[] = {
     {"GET",  "/healthz",                       ROLE_ANYONE, BODY_NONE, handle_health},
     {"GET",  "/readyz",                        ROLE_ANYONE, BODY_NONE, handle_readiness},
+    {"GET",  "/openapi.json",                  ROLE_ANYONE, BODY_NONE, handle_openapi},
     {"GET",  "/pools",         ROLE_TENANT | ROLE_OPERATOR, BODY_NONE, handle_pools},
     {"GET",  "/metrics",      ROLE_MONITOR | ROLE_OPERATOR, BODY_NONE, handle_metrics},
 

@@ -30,7 +30,7 @@ RESULT route_read_ids(const struct route *route, const char *path, struct reques
 bool is_command_id(const char *text);
 
 handler handle_health, handle_readiness, handle_pools;
-handler handle_metrics;
+handler handle_metrics, handle_openapi;
 handler handle_claim;
 handler handle_validate, handle_release, handle_status, handle_keepalive;
 handler handle_receipt, handle_receipt_key;

@@ -83,7 +83,6 @@ json_t *field_typed(struct fields *in, const char *name, json_type type, enum pr
         [JSON_OBJECT] = "must be an object",
         [JSON_ARRAY] = "must be an array",
         [JSON_STRING] = "must be a string",
-        [JSON_INTEGER] = "must be a whole number",
     };
 
     REQUIRE(complaints[type] != NULL);
@@ -135,7 +134,7 @@ int64_t field_time(struct fields *in, const char *name)
 
     if (text == NULL || time_parse(text, &wall))
         return wall;
-    reject_shape(in, name, "must be an RFC 3339 time");
+    reject_shape(in, name, "must be an RFC 3339 time, from 1970 to 9999");
     return 0;
 }
 
@@ -149,15 +148,32 @@ static void reject_range(struct fields *in, const char *name, int64_t min, int64
     field_reject(in, name, complaint);
 }
 
+/* JSON has one kind of number, so 2.0 is 2. */
+static bool read_whole_number(const json_t *value, int64_t *number)
+{
+    double real = json_real_value(value);
+
+    if (!json_is_real(value) || real < (double)INT64_MIN || real >= -(double)INT64_MIN) {
+        *number = json_integer_value(value);
+        return json_is_integer(value);
+    }
+    *number = (int64_t)real;
+    return (double)*number == real;
+}
+
 int64_t field_integer(struct fields *in, const char *name, int64_t min, int64_t max,
                       int64_t fallback)
 {
     enum presence presence = fallback == FIELD_REQUIRED ? REQUIRED : OPTIONAL;
-    json_t *value = field_typed(in, name, JSON_INTEGER, presence);
+    json_t *value = field_any(in, name, presence);
+    int64_t number = 0;
+
     if (value == NULL)
         return fallback;
-
-    int64_t number = json_integer_value(value);
+    if (!read_whole_number(value, &number)) {
+        reject_shape(in, name, "must be a whole number");
+        return fallback;
+    }
     if (number >= min && number <= max)
         return number;
     if (number < 0 && min >= 0)

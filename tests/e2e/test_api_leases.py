@@ -74,7 +74,9 @@ def test_status_waits_for_the_end_or_for_its_time(api, lease):
     for watcher in watchers:
         assert has(receive(watcher).expect(200)["status"], state="destroyed", provider_absent=True)
     refused(api.tenant.get(f"{lease.path}?wait_seconds=-1"), 400, "bad_request", "wait_seconds")
-    refused(api.tenant.get(f"{lease.path}?wait_seconds=x"), 422, "invalid_request", "wait_seconds")
+    for text in "x", "null":
+        reply = api.tenant.get(f"{lease.path}?wait_seconds={text}")
+        refused(reply, 422, "invalid_request", "wait_seconds")
 
 
 def test_an_expired_cell_whose_deletion_is_proven_is_destroyed(claim_cell):

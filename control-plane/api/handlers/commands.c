@@ -69,7 +69,7 @@ static json_t *read_text(struct fields *in, const char *name)
 
 static json_t *read_user(struct fields *in)
 {
-    if (json_is_integer(json_object_get(in->object, "user")))
+    if (json_is_number(json_object_get(in->object, "user")))
         return json_sprintf("%lld", (long long)field_integer(in, "user", 0, UINT32_MAX, 0));
     return read_text(in, "user");
 }

@@ -1,0 +1,139 @@
+"""Real things for each operation to act on, which no generator could guess.
+
+A scene is a function of the stage. It returns the true value of each parameter or field that must
+match something, by name.
+"""
+
+from functools import cached_property
+
+from support.server import pool
+from support.workers import Worker
+
+RESIDENT = """
+import os, socket
+launcher = socket.socket(socket.AF_UNIX)
+launcher.connect(os.environ["AMPOULE_SOCKET"])
+launcher.sendall(b'{"type": "ready"}\\n')
+launcher.makefile().readline()
+launcher.sendall(b'{"type": "result", "result": [42]}\\n')
+"""
+POOLS = [
+    pool("plain-pool", warm=0),
+    pool("resident-pool", warm=0, resident=["python3", "-c", RESIDENT]),
+]
+
+
+class Stage:
+    """Lasts for one operation, and makes what it needs when that is first asked for."""
+
+    def __init__(self, server):
+        self.server = server
+        self.worker = Worker(server)
+        self.pool_leases = []
+
+    def close(self):
+        for lease in self.pool_leases:
+            lease.release().expect(202)
+
+    def claim(self, pool):
+        self.pool_leases.append(self.server.tenant.claim(pool, lease_seconds=3600))
+        return self.pool_leases[-1]
+
+    @cached_property
+    def lease(self):
+        return self.claim("plain-pool")
+
+    @cached_property
+    def lease_with_files(self):
+        """The file is empty, so that it is within any max_bytes."""
+        self.lease.run("sh", "-c", "mkdir folder; touch folder/file; ln -s file folder/link")
+        return self.lease
+
+    @cached_property
+    def resident_lease(self):
+        lease = self.claim("resident-pool")
+        lease.request("POST", "/activate", {}).expect(200)
+        return lease
+
+    @cached_property
+    def ended_lease(self):
+        self.lease.release().expect(202)
+        self.lease.ending()
+        return self.lease
+
+    def command(self, *argv, **fields):
+        body = {"command_id": "real", "argv": argv} | fields
+        assert self.lease.request("POST", "/commands", body).status in (200, 202)
+        return of_lease(self.lease) | {"command": "real"}
+
+
+def of_lease(lease):
+    return lease.fence | {"lease": lease.id, "Lease-Attestation": lease.attestation}
+
+
+def of_worker(stage, **more):
+    return {"worker": stage.worker.id} | more
+
+
+def leased_cell(stage):
+    lease = stage.worker.lease()
+    return of_worker(stage, cell=lease.cell_id, lease_id=lease.id, generation=2)
+
+
+def ready_cell(stage):
+    return of_worker(stage, cell=stage.worker.prepare(), generation=1)
+
+
+def release_with_a_cell(stage):
+    stage.worker.prepare()
+    return {"release": stage.worker.release}
+
+
+def quarantined_cell(stage):
+    cell_id = stage.worker.prepare()
+    stage.worker.retire(cell_id).expect(200)
+    return {"cell": cell_id}
+
+
+def some_cells(stage):
+    return {"tenant": "acme", "pool": "plain-pool", "cell": stage.ended_lease.cell_id}
+
+
+def nothing(stage):
+    return {}
+
+
+SCENES = {
+    "health": nothing,
+    "readiness": nothing,
+    "openapi": nothing,
+    "metrics": nothing,
+    "listPools": nothing,
+    "claim": release_with_a_cell,
+    "leaseStatus": lambda stage: of_lease(stage.ended_lease),
+    "validateLease": lambda stage: of_lease(stage.lease),
+    "releaseLease": lambda stage: of_lease(stage.worker.lease()),
+    "keepAlive": lambda stage: of_lease(stage.lease),
+    "receipt": lambda stage: of_lease(stage.ended_lease),
+    "receiptKey": nothing,
+    "activate": lambda stage: of_lease(stage.lease),
+    "residentResult": lambda stage: of_lease(stage.resident_lease),
+    "runCommand": lambda stage: of_lease(stage.lease),
+    "collectCommand": lambda stage: stage.command("printf", r"not UTF-8: \377"),
+    "followCommand": lambda stage: stage.command("echo", "text", stream_output=True),
+    "feedCommand": lambda stage: stage.command("cat", stream_stdin=True),
+    "signalCommand": lambda stage: stage.command("sleep", "600", wait_seconds=0),
+    "downloadFile": lambda stage: of_lease(stage.lease_with_files) | {"path": "folder/file"},
+    "uploadFile": lambda stage: of_lease(stage.lease),
+    "listDirectory": lambda stage: of_lease(stage.lease_with_files) | {"path": "folder"},
+    "registerWorker": nothing,
+    "heartbeat": of_worker,
+    "prepareCell": lambda stage: of_worker(stage, **stage.worker.new_cell()),
+    "lookUpCell": leased_cell,
+    "retireCell": ready_cell,
+    "releaseCell": leased_cell,
+    "destroyCell": leased_cell,
+    "listCells": some_cells,
+    "showCell": some_cells,
+    "writeOffCell": quarantined_cell,
+}
