@@ -45,7 +45,10 @@ static void print_hints(const char *folder, const char *listen)
 
 static int init(const struct arguments *arguments)
 {
-    struct init_options options = {.listen = argument_text(arguments, "listen")};
+    struct init_options options = {
+        .listen = argument_text(arguments, "listen"),
+        .state_dir = argument_text(arguments, "state-dir"),
+    };
     struct problem problem = {0};
 
     if (arguments->operand_count != 1)
@@ -65,10 +68,12 @@ static int init(const struct arguments *arguments)
 const struct command init_command = {
     .name = "init",
     .summary = "Write a working configuration with fresh keys",
-    .synopsis = "[--listen HOST:PORT] DIR",
+    .synopsis = "[OPTIONS] DIR",
     .options =
         (const struct command_option[]){
             {"listen", "HOST:PORT", "where the API will listen (default " DEFAULT_LISTEN ")"},
+            {"state-dir", "PATH",
+             "the state folder, absolute or from DIR (default " INIT_STATE_DIR ")"},
             {0},
         },
     .notes = "DIR is made if need be. No file is ever overwritten.",

@@ -34,9 +34,14 @@ static const struct {
 
 static char *config_text(const struct init_options *options)
 {
+    SCOPED(json_drop) json_t *name = json_string(options->state_dir);
+    SCOPED(buffer_drop) struct buffer state_dir = {0};
+
+    /* A JSON string is a YAML one, whatever it holds. */
+    json_write(&state_dir, name);
     return text_format("# Paths are relative to this file. SIGHUP reloads it.\n"
                        "listen: \"%s\"\n"
-                       "state_dir: " INIT_STATE_DIR "\n"
+                       "state_dir: %.*s\n"
                        "signing_key_file: " INIT_SIGNING_KEY_FILE "\n"
                        "operator_token_file: " INIT_OPERATOR_TOKEN_FILE "\n"
                        "\n"
@@ -52,13 +57,17 @@ static char *config_text(const struct init_options *options)
                        "    # memory: 2Gi\n"
                        "    # network: false\n"
                        "    # mounts: [/opt/tools]  # folders of this machine, shown read-only\n",
-                       options->listen, options->pool_name, options->target, options->warm);
+                       options->listen, (int)state_dir.size,
+                       (const char *)buffer_span(&state_dir).data, options->pool_name,
+                       options->target, options->warm);
 }
 
 static RESULT settle(struct init_options *options, struct problem *problem)
 {
     if (options->listen == NULL)
         options->listen = DEFAULT_LISTEN;
+    if (options->state_dir == NULL)
+        options->state_dir = INIT_STATE_DIR;
     if (options->pool_name == NULL)
         options->pool_name = "default";
     if (options->target == 0) {
@@ -68,6 +77,9 @@ static RESULT settle(struct init_options *options, struct problem *problem)
 
     if (!is_host_and_port(options->listen, 0))
         return complain(problem, ERR_INVALID, "the address to listen on must be " ADDRESS_FORM);
+    SCOPED(json_drop) json_t *state_dir = json_string(options->state_dir);
+    if (state_dir == NULL)
+        return complain(problem, ERR_INVALID, "the state folder's name must be UTF-8");
     if (!is_config_name(options->pool_name))
         return complain(problem, ERR_INVALID, "a pool's name must be " NAME_FORM);
     if (options->warm < 0 || options->warm > options->target || options->target > POOL_TARGET_MAX)

@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "control-plane/common/alarm.h"
+#include "control-plane/server/notify.h"
 #include "control-plane/server/parts.h"
 #include "shared/log.h"
 
@@ -190,6 +191,8 @@ static void announce(const struct parts *parts, int ready_fd)
     if (ready_fd >= 0) {
         dprintf(ready_fd, "%s\n", parts->url);
         close(ready_fd);
+    } else {
+        notify_ready();
     }
 }
 
