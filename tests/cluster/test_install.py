@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 import sys
 import tarfile
@@ -152,6 +153,30 @@ def test_a_lease_outlives_the_control_planes_pod(installed):
     assert result["result"]["stdout"] == "survived\n"
     lease.release().expect(202)
     assert lease.ending()["phase"] == "destroyed"
+
+
+def test_the_manuals_backup_and_restore_end_every_pod_and_token(installed):
+    if installed.overlay != "base":
+        pytest.skip("no part of it depends on the runtime")
+    manual = (ROOT / "docs/backup.md").read_text().partition("## On Kubernetes")[2]
+    back_up, restore = re.findall(r"```sh\n(.*?)```", manual, re.DOTALL)
+
+    def follow(script):
+        environment = os.environ | {"KUBECONFIG": str(cluster.KUBECONFIG)}
+        command = ["bash", "-euo", "pipefail", "-c", script]
+        subprocess.run(command, check=True, cwd=installed.site.parent, env=environment, timeout=240)
+
+    follow(back_up)
+    lease = installed.tenant.claim(lease_seconds=600)
+    follow(restore)
+    installed.apply()
+
+    installed.tenant.get("/v1/pools").expect(401, "unauthorized")
+    installed.tenant.token = (installed.site / "default.token").read_text().strip()
+    wait_for(lambda: lease.status()["provider_absent"], "the proof")
+    assert (lease.status()["phase"], lease.status()["reason"]) == ("quarantined", "restored")
+    installed.cells.wait_until_gone(lease.cell_id)
+    assert installed.run(AMPOULE, "run", "--pool", "default", "--", "echo", "42") == "42\n"
 
 
 def test_the_control_plane_may_do_no_more_than_it_needs(installed):
