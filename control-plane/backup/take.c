@@ -73,7 +73,9 @@ result backup_take(const char *state_dir, const char *path, struct problem *prob
     if (!is_stream && access(path, F_OK) == 0)
         return complain(problem, ERR_CONFLICT, "%s already exists, so nothing was written", path);
 
-    TRY(complain_about(problem, beside, draft_open(beside, &draft)));
+    result opened = draft_open(beside, &draft);
+    if (failed(opened))
+        return complain_about(problem, beside, opened);
     TRY(draft_fill(&draft, database, problem));
     if (is_stream)
         return complain_about(problem, "standard output", stream(&draft));

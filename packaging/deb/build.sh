@@ -18,19 +18,20 @@ cd "$work"
 root=debian/ampoule
 docs=$root/usr/share/doc/ampoule
 
-# Prints the library's source package and version, and copies its licence.
+# Prints the package's source and its version, and copies its licence.
 credit() {
-    local archive package
-    archive=$(realpath "$("${compiler[@]}" -print-file-name="lib${1#-l}.a")")
-    package=$(dpkg-query --search "$archive" | cut -d' ' -f1)
-    package=${package%:}
-    install -D -m 644 "/usr/share/doc/${package%:*}/copyright" \
-        "$docs/third-party/$(dpkg-query -Wf "\${source:Package}" "$package").copyright"
-    dpkg-query -Wf "\${source:Package} (= \${source:Version})\n" "$package"
+    install -D -m 644 "/usr/share/doc/${1%:*}/copyright" \
+        "$docs/third-party/$(dpkg-query -Wf "\${source:Package}" "$1").copyright"
+    dpkg-query -Wf "\${source:Package} (= \${source:Version})\n" "$1"
 }
 
+archives=()
 for library in "$@"; do
-    credit "$library"
+    archives+=("$(realpath "$("${compiler[@]}" -print-file-name="lib${library#-l}.a")")")
+done
+packages=$(dpkg-query --search "${archives[@]}" | sed 's/: .*//' | sort -u)
+for package in $packages; do
+    credit "$package"
 done | sort -u >debian/sources
 sed 's/^/  /' debian/sources | cat "$here/copyright" - >"$docs/copyright"
 ln -sf ../../common-licenses/Apache-2.0 "$docs/LICENSE"

@@ -6,7 +6,9 @@ import pytest
 from support.basics import ROOT
 
 PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])
-SOURCE_FOLDERS = "clients|control-plane|examples|images|launcher|manifests|packaging|shared|sidecar|tests"
+SOURCE_FOLDERS = (
+    "clients|control-plane|examples|images|launcher|manifests|packaging|shared|sidecar|tests"
+)
 
 each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 

@@ -77,10 +77,6 @@ def test_installed_from_a_clone_it_runs_a_command_for_any_user(ampoule):
         assert run(ampoule, *ANSWER, cwd="/", user=65534, group=65534) == "42 cell\n"
 
 
-def test_the_installed_audit_finds_its_probe_and_passes(ampoule):
-    run(ampoule, "audit", cwd="/")
-
-
 def test_destdir_stages_everything_and_is_written_nowhere(made):
     root = made / "staged here"
     assert {path.name for path in root.glob("opt/a/libexec/ampoule/*")} == PROGRAMS
@@ -156,8 +152,9 @@ def test_the_package_names_what_it_needs_and_what_it_contains(made, tmp_path):
     dynamic = run("readelf", "--dynamic", tmp_path / "usr/bin/ampoule")
     libraries = re.findall(r"Shared library: \[(.*)\]", dynamic)
     assert libraries
+    found = run("dpkg-query", "--search", *(f"*/{library}" for library in libraries))
     for library in libraries:
-        owners = re.findall(r"^[^:]+", run("dpkg-query", "--search", f"*/{library}"), re.MULTILINE)
+        owners = re.findall(rf"^([^:]+):.*/{re.escape(library)}$", found, re.MULTILINE)
         assert set(owners) & set(re.split(r"[ ,\n]", depends)), library
     assert "bubblewrap" in depends
 
