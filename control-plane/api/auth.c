@@ -1,24 +1,6 @@
 /* Who is calling. */
-#include <string.h>
-
+#include "control-plane/api/head.h"
 #include "control-plane/api/http.h"
-
-#define SCHEME "Bearer "
-#define BLANKS " \t"
-
-static struct secret *bearer_token(const struct request *request)
-{
-    const char *header = request_header(request, "Authorization");
-
-    if (header == NULL || strncasecmp(header, SCHEME, strlen(SCHEME)) != 0)
-        return NULL;
-
-    /* HTTP allows blanks on either side, and no token holds one. */
-    const char *token = header + strlen(SCHEME) + strspn(header + strlen(SCHEME), BLANKS);
-    size_t size = strcspn(token, BLANKS);
-    bool is_last_word = token[size + strspn(token + size, BLANKS)] == '\0';
-    return is_last_word ? secret_new(span_of(token, size)) : NULL;
-}
 
 static RESULT identify(const struct api_context *context, const struct secret *token,
                        struct caller *caller)
@@ -64,7 +46,7 @@ result authenticate(struct request *request, unsigned roles)
         return OK;
     }
 
-    SCOPED(secret_drop) struct secret *token = bearer_token(request);
+    SCOPED(secret_drop) struct secret *token = head_bearer_token(request->connection);
     if (token == NULL)
         return fail(ERR_DENIED, "the Authorization header must hold a bearer token");
     TRY(identify(request->context, token, caller));

@@ -1,7 +1,4 @@
 /* Takes a request in. Its framing, route, caller and size are checked before any handler runs. */
-#include <stdlib.h>
-#include <string.h>
-
 #include "control-plane/api/head.h"
 #include "control-plane/api/http.h"
 #include "control-plane/api/routes.h"
@@ -11,65 +8,9 @@
 
 /* ---- The head ---- */
 
-static size_t declared_length(const struct request *request)
-{
-    const char *length = request_header(request, "Content-Length");
-    return length != NULL ? strtoull(length, NULL, 10) : 0;
-}
-
 static bool takes_json(const struct route *route)
 {
     return route->body != BODY_NONE && route->body != BODY_RAW;
-}
-
-static bool is_json(const char *content_type)
-{
-    static const char json[] = "application/json";
-
-    return content_type != NULL && strcspn(content_type, "; \t") == strlen(json) &&
-           strncasecmp(content_type, json, strlen(json)) == 0;
-}
-
-/* Keys whose values stay text even when they look like numbers. */
-static bool is_text_key(const char *key)
-{
-    return text_equal(key, "path") || text_equal(key, "mode") || text_equal(key, "tenant") ||
-           text_equal(key, "pool");
-}
-
-/* Only numbers and flags are typed, or "null" would pass for a key that was left out. */
-static json_t *query_value(const char *key, struct span text)
-{
-    SCOPED(json_drop) json_t *typed = NULL;
-    bool is_typed = !is_text_key(key) && !failed(json_read(text, 0, &typed));
-
-    if (is_typed && (json_is_number(typed) || json_is_boolean(typed)))
-        return json_incref(typed);
-    return json_stringn((const char *)text.data, text.size);
-}
-
-static enum MHD_Result add_to_query(void *context, enum MHD_ValueKind kind, const char *key,
-                                    size_t key_size, const char *text, size_t text_size)
-{
-    struct request *request = context;
-    struct span value = text != NULL ? span_of(text, text_size) : span_of_text("");
-    json_t *typed = query_value(key, value);
-    (void)kind;
-
-    bool is_new = strlen(key) == key_size && json_object_get(request->query, key) == NULL;
-    if (json_object_set_new(request->query, key, typed) == 0 && is_new)
-        return MHD_YES;
-    json_drop(&request->query);
-    return MHD_NO;
-}
-
-static RESULT read_query(struct request *request)
-{
-    request->query = json_object();
-    MHD_get_connection_values_n(request->connection, MHD_GET_ARGUMENT_KIND, add_to_query, request);
-    if (request->query == NULL)
-        return fail(ERR_PROTOCOL, "the query repeats a key, or is not valid UTF-8");
-    return OK;
 }
 
 /* Replies and returns false if the outcome is a failure. */
@@ -122,17 +63,17 @@ static void take_head(struct request *request, const char *method, const char *p
 {
     if (!has_route(request, method, path) || !has_caller(request) ||
         !passes(request, route_read_ids(request->route, path, request)) ||
-        !passes(request, read_query(request)))
+        !passes(request, head_read_query(request->connection, &request->query)))
         return;
     const struct route *route = request->route;
 
     if (route->body == BODY_RAW) {
         passes(request, handle(request));
-    } else if (takes_json(route) && !is_json(request_header(request, "Content-Type"))) {
+    } else if (takes_json(route) && !head_says_json(request->connection)) {
         reply_error(request, 415, "unsupported_media_type",
                     "Content-Type must be application/json");
     } else if (takes_json(route)) {
-        passes(request, check_size(route, declared_length(request)));
+        passes(request, check_size(route, head_declared_length(request->connection)));
     }
 }
 
@@ -140,13 +81,15 @@ static void take_head(struct request *request, const char *method, const char *p
 static enum MHD_Result begin(struct request *request, const char *method, const char *path,
                              const char *version)
 {
+    const struct request_line line = {method, path, request->uri_end, version};
+
     request->has_begun = true;
-    if (!passes(request, head_check(request->connection, request->uri_end, version)))
+    if (!passes(request, head_check(request->connection, &line)))
         return reply_send(request);
     take_head(request, method, path);
 
-    bool skips_body =
-        request_header(request, "Expect") != NULL || declared_length(request) > DISCARD_MAX;
+    bool skips_body = request_header(request, "Expect") != NULL ||
+                      head_declared_length(request->connection) > DISCARD_MAX;
     if (request->is_answered && !request->is_held && skips_body)
         return reply_send(request);
     return MHD_YES;

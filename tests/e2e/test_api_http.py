@@ -108,6 +108,7 @@ def test_a_raw_nul_does_not_shorten_a_path(caller, shared_lease):
         ["Transfer-Encoding: gzip, chunked"],
         ["Transfer-Encoding: identity"],
         ["Content-Length: 2, {size}"],
+        ["Content-Length: 2\0{size}"],
         ["Content-Length: +2"],
         ["Content-Length: -2"],
         ["Content-Length: 18446744073709551618"],
@@ -135,8 +136,20 @@ def test_a_credential_that_is_given_twice_is_refused(caller, shared_lease, heade
     refused(reply, 400, "invalid_request")
 
 
+@pytest.mark.parametrize("line", ["\0", ": no name"])
+def test_only_an_empty_line_ends_a_head(caller, line):
+    caller.send(caller.head("GET /healthz", "Connection: close", line, "Content-Length: 2"))
+    assert caller.rest()[:12] in (b"HTTP/1.1 400", b"")
+
+
 def test_unusual_headers_that_are_well_formed_pass(caller):
     caller.ask("GET /v1/pools", "Empty:", "x_y.z~1:\tcafé ", "Accept: a", "Accept: b").expect(200)
+
+
+def test_a_head_that_makes_the_buffer_grow_passes(caller):
+    fillers = [f"Filler-{number}:  {'x' * 500}" for number in range(100)]
+    for _ in range(2):
+        caller.ask("GET /v1/pools", *fillers).expect(200)
 
 
 def test_http_1_0_is_refused(caller):

@@ -3,6 +3,7 @@
 
 #include "control-plane/api/routes.h"
 #include "control-plane/api/views.h"
+#include "control-plane/common/formats.h"
 #include "control-plane/pool/worker_cells.h"
 
 #define WORKER_TOKEN_PREFIX "ampwt1_"
