@@ -1,6 +1,7 @@
 #include "probe/processes.h"
 
 #include <errno.h>
+#include <stdlib.h>
 #include <string.h>
 
 void folder_drop(DIR **folder)
@@ -67,6 +68,32 @@ bool process_is_launcher(int pid)
 bool process_is_sidecar(int pid)
 {
     return has_option(pid, "--channel") && has_option(pid, "--token-file");
+}
+
+/* START-END PERMISSIONS OFFSET DEVICE INODE [NAME] */
+result mapping_parse(char *line, struct mapping *mapping)
+{
+    char *fields[5];
+    char *rest = NULL;
+
+    line[strcspn(line, "\n")] = '\0';
+    for (size_t i = 0; i < COUNT(fields); i++) {
+        fields[i] = strsep(&line, " ");
+        if (fields[i] == NULL)
+            return fail(ERR_INVALID, "a line of its map is cut short");
+    }
+    mapping->start = strtoull(fields[0], &rest, 16);
+    mapping->end = rest[0] == '-' ? strtoull(&rest[1], &rest, 16) : 0;
+    if (rest[0] != '\0' || mapping->end <= mapping->start)
+        return fail(ERR_INVALID, "a line of its map has no range");
+
+    const char *name = line != NULL ? &line[strspn(line, " ")] : "";
+    /* The clock pages are the kernel's own, and it lets nobody read them in this way. */
+    mapping->is_readable =
+        fields[1][0] == 'r' && mapping->end <= INT64_MAX && !text_starts_with(name, "[vvar");
+    mapping->is_writable = strchr(fields[1], 'w') != NULL;
+    mapping->path = name[0] == '/' ? name : NULL;
+    return OK;
 }
 
 bool next_number(DIR *folder, int *number)

@@ -4,7 +4,7 @@
 #include <dirent.h>
 #include <stdio.h>
 
-#include "shared/base.h"
+#include "shared/result.h"
 
 #define LAUNCHER_PID 1
 
@@ -17,6 +17,17 @@ char *process_option(int pid, const char *option);
 /* By its argv, since an image may have the launcher under any name. */
 bool process_is_launcher(int pid);
 bool process_is_sidecar(int pid);
+
+struct mapping {
+    uint64_t start;
+    uint64_t end;
+    bool is_readable; /* through /proc/PID/mem */
+    bool is_writable;
+    const char *path; /* within the line; NULL unless a file is mapped */
+};
+
+/* Reads a line of /proc/PID/maps, and cuts its newline off. */
+RESULT mapping_parse(char *line, struct mapping *mapping);
 
 /* Skips to the next entry whose name is a number: a pid, or a descriptor. False at the end. */
 bool next_number(DIR *folder, int *number);

@@ -81,26 +81,21 @@ static RESULT open_entry(int pid, const char *name, int *fd)
     return outcome;
 }
 
-/* START-END PERMISSIONS OFFSET DEVICE INODE [PATH] */
 static RESULT search_mapping(struct search *search, const char *name, int memory, char *line)
 {
-    char *rest = NULL;
-    uint64_t start = strtoull(line, &rest, 16);
-    uint64_t end = strtoull(rest + 1, &rest, 16);
+    struct mapping mapping;
 
-    line[strcspn(line, "\n")] = '\0';
-    const char *path = strchr(rest, '/');
-    /* The clock pages are the kernel's own, and it lets nobody read them in this way. */
-    if (!text_starts_with(rest, " r") || end > INT64_MAX || (!path && strstr(rest, "[vvar")))
+    TRY(mapping_parse(line, &mapping));
+    if (!mapping.is_readable)
         return OK;
-    SCOPED(text_drop) char *where = text_format("%s, at %#jx", name, (uintmax_t)start);
-    struct place place = {where, false, memory, (off_t)start, (off_t)end};
-    place.is_in_image =
-        text_starts_with(rest, " r-") && path && mounts_is_image_file(search->mounts, path);
+    SCOPED(text_drop) char *where = text_format("%s, at %#jx", name, (uintmax_t)mapping.start);
+    struct place place = {where, false, memory, (off_t)mapping.start, (off_t)mapping.end};
+    place.is_in_image = !mapping.is_writable && mapping.path != NULL &&
+                        mounts_is_image_file(search->mounts, mapping.path);
 
     /* A mapping may reach past the end of its file, where there is nothing to read. */
     result outcome = search_place(search, &place);
-    return path != NULL && outcome.os_error == EIO ? OK : outcome;
+    return mapping.path != NULL && outcome.os_error == EIO ? OK : outcome;
 }
 
 static RESULT search_mappings(struct search *search, int pid, const char *name)

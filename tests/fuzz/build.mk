@@ -10,6 +10,7 @@ FUZZ_FLAGS := BUILD=$(FUZZ_BUILD) CC=clang SANITIZE=1 \
 
 # What each target links besides the control plane's archive, and what it has stand-ins for.
 FUZZ_WITH_audit := probe/shapes.c
+FUZZ_WITH_probe := $(addprefix probe/,check.c mounts.c processes.c shapes.c)
 FUZZ_WITH_wire := tests/fuzz/script.c
 FUZZ_WITH_sanitize := tests/fuzz/leased.c $(addprefix sidecar/,answers.c authority.c sanitize.c)
 FUZZ_WITH_sidecar := tests/fuzz/leased.c tests/fuzz/script.c \
@@ -21,6 +22,7 @@ FUZZ_WRAP_cli := client_attempt client_should_retry fsync write
 FUZZ_WRAP_config := access file_read realpath
 FUZZ_WRAP_kubernetes := api_send
 FUZZ_WRAP_local := kernel_read
+FUZZ_WRAP_probe := fopen
 
 fuzz_inputs = $(call objects,tests/fuzz/fuzz_$(1).c tests/fuzz/fuzz.c $(FUZZ_WITH_$(1))) \
               $(BUILD)/control-plane.a
