@@ -66,16 +66,13 @@ void say_output(const char *format, ...)
     dprintf(STDOUT_FILENO, "%s\n", line);
 }
 
-/* In ASCII, since JSON lets through the C1 controls, which a terminal obeys. */
 result say_json(const json_t *report, struct problem *problem)
 {
-    size_t size = json_dumpb(report, NULL, 0, JSON_COMPACT | JSON_ENSURE_ASCII);
-    SCOPED(text_drop) char *line = allocate(size + 1);
+    SCOPED(buffer_drop) struct buffer line = {0};
 
-    REQUIRE(json_dumpb(report, line, size, JSON_COMPACT | JSON_ENSURE_ASCII) == size);
-    line[size] = '\n';
+    json_write_ascii_line(&line, report);
     return complain_about(problem, "standard output",
-                          file_write_all(STDOUT_FILENO, span_of(line, size + 1)));
+                          file_write_all(STDOUT_FILENO, buffer_span(&line)));
 }
 
 void say_status(const char *text)

@@ -1,6 +1,5 @@
 /* ampoule verify */
 #include <stdlib.h>
-#include <unistd.h>
 
 #include "control-plane/cli/command.h"
 #include "control-plane/cli/say.h"
@@ -75,7 +74,7 @@ static void show_text(const json_t *statement)
         say_output("  %-14s %s", lines[i].label, text_of(statement, lines[i].part, lines[i].name));
 }
 
-static RESULT show_json(result verdict, json_t *statement, const struct problem *problem)
+static RESULT show_json(result verdict, json_t *statement, struct problem *problem)
 {
     const struct member members[] = {
         {"ok", json_boolean(!failed(verdict))},
@@ -83,11 +82,8 @@ static RESULT show_json(result verdict, json_t *statement, const struct problem 
         {"receipt", json_incref(statement)},
     };
     SCOPED(json_drop) json_t *report = object_of(members, COUNT(members));
-    SCOPED(buffer_drop) struct buffer line = {0};
 
-    json_write(&line, report);
-    buffer_append(&line, span_of_text("\n"));
-    return file_write_all(STDOUT_FILENO, buffer_span(&line));
+    return say_json(report, problem);
 }
 
 static int verify(const struct arguments *arguments)

@@ -3,13 +3,16 @@
 import base64
 import hashlib
 import json
+import os
 import re
+import signal
 import subprocess
 
 import pytest
 from support.basics import ROOT, wait_for
 from support.cli import shell
 from support.client import BINDING
+from support.processes import cell_process
 from support.server import pool
 from support.workers import Worker
 
@@ -146,6 +149,26 @@ def test_a_workers_word_and_an_unproven_cell_pass_only_when_allowed(serve, verif
     assert refused.returncode == 1
     assert b"not proven gone (fence_mismatch)" in refused.stderr
     assert verify(server, fetch(unproven), "--allow-worker", "--allow-unproven").returncode == 0
+
+
+def test_a_cells_last_words_cannot_steer_the_terminal_of_who_reads_them(serve, verify):
+    resident = """if True:
+        import os, socket
+        os.write(2, "\\x9b2J".encode())
+        connection = socket.socket(socket.AF_UNIX)
+        connection.connect(os.environ["AMPOULE_SOCKET"])
+        connection.send(b'{"type": "ready"}\\n')
+        connection.recv(1)
+    """
+    server = serve(pool(target=1, resident=["python3", "-c", resident]))
+    lease = server.tenant.claim()
+    os.kill(cell_process(lease.cell_id, "python3").pid, signal.SIGKILL)
+    lease.ending()
+
+    shown = verify(server, fetch(lease), "--json").stdout
+    assert "\x9b2J" in json.loads(shown)["receipt"]["ending"]["detail"]
+    assert shown.isascii()
+    assert server.log_path.read_bytes().isascii()
 
 
 def test_the_documented_commands_verify_a_receipt_and_refuse_a_changed_one(cli):
