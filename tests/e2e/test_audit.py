@@ -1,6 +1,7 @@
 """`ampoule audit` passes a sound cell, and each of its checks fails on one that is weakened."""
 
 import base64
+import ctypes
 import json
 import os
 import re
@@ -9,6 +10,7 @@ import shlex
 import shutil
 import signal
 import socket
+import struct
 import subprocess
 import tempfile
 from pathlib import Path
@@ -404,3 +406,26 @@ def test_a_search_that_is_not_proven_on_decoys_is_not_a_pass(bwrap):
     for name in ("processes", "files"):
         assert name in report.not_passed()
         assert "not proven on the decoys" in report.lines(name, "could_not_run")
+
+
+def test_a_search_that_misses_its_decoys_fails(bwrap, outside):
+    # A kernel on which every large read comes back empty, as if there were nothing to find.
+    read_number = ctypes.CDLL("libseccomp.so.2").seccomp_syscall_resolve_name(b"pread64")
+    load, if_equal, if_at_least, give = 0x20, 0x15, 0x35, 0x06
+    call, third_argument, zero, allow = 0, 32, 0x00050000, 0x7FFF0000
+    rules = [
+        (load, 0, 0, call),
+        (if_equal, 0, 3, read_number),
+        (load, 0, 0, third_argument),
+        (if_at_least, 0, 1, 4096),
+        (give, 0, 0, zero),
+        (give, 0, 0, allow),
+    ]
+    put(outside / "filter", b"".join(struct.pack("HBBI", *rule) for rule in rules))
+    with_filter = ["/bin/sh", "-c", f'exec "$@" 9<{outside}/filter', "sh"]
+
+    report = probe([*with_filter, *bwrap, "--seccomp", "9"])
+    assert report.not_passed()["decoys"] == "fail"
+    for place in ("a file", "the probe's memory"):
+        assert f"tenant token was planted in {place} and missed" in report.lines("decoys", "fail")
+    assert report.not_passed()["files"] == report.not_passed()["processes"] == "could_not_run"

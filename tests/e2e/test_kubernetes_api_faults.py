@@ -1,5 +1,6 @@
 """An API server that loses replies, throttles, falls silent or talks nonsense."""
 
+import base64
 import itertools
 import json
 import signal
@@ -87,6 +88,24 @@ def rig(tmp_path):
     rig = Rig(tmp_path)
     yield rig
     rig.close()
+
+
+def test_a_receipt_names_the_pod_and_the_images_that_were_admitted(rig):
+    sidecar_image = f"example.invalid/sidecar@sha256:{'1' * 64}"
+    rig.server.config["kubernetes"]["sidecar_image"] = sidecar_image
+    rig.start()
+    lease, pod, _ = rig.lease()
+    lease.release().expect(202)
+    lease.ending()
+
+    envelope = lease.client.get(lease.path + "/receipt").json
+    said = json.loads(base64.b64decode(envelope["payload"]))
+    assert said["cell"]["provider_cell_id"] == pod["metadata"]["uid"]
+    assert pod["metadata"]["uid"] in said["ending"]["evidence"]
+    boundary = said["boundary"]
+    assert (boundary["runtime_class"], said["ending"]["witness"]) == ("shared_kernel", "provider")
+    assert (boundary["image"], boundary["sidecar_image"]) == (IMAGE, sidecar_image)
+    assert {each["image"] for each in pod["spec"]["containers"]} == {IMAGE, sidecar_image}
 
 
 def hang_up(request):
