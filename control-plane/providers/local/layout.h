@@ -39,6 +39,8 @@ struct layout {
     bool has_root;
     bool is_overfull;
     int64_t scratch_bytes; /* 0 for no limit */
+    bool stages_sources;   /* see stage.h */
+    bool stages_scratch;
 };
 
 /* launcher is that program's path, and folder the cell's. Drop the layout even after a failure. */

@@ -47,12 +47,12 @@ result programs_prepare(struct blueprint *blueprint)
     return make_folder(sidecar, 0755, blueprint->sidecar_user);
 }
 
-static void add_place(struct invocation *command, const struct layout *layout, size_t index,
-                      bool uses_stage)
+static void add_place(struct invocation *command, const struct layout *layout, size_t index)
 {
     const struct place *place = &layout->places[index];
     SCOPED(text_drop) char *staged = text_format(STAGE "/%zu", index);
-    const char *source = uses_stage && stage_holds(place) ? staged : place->source;
+    bool is_staged = stage_holds(layout, place);
+    const char *source = is_staged ? staged : place->source;
 
     switch (place->kind) {
     case PLACE_SYSTEM:
@@ -64,9 +64,9 @@ static void add_place(struct invocation *command, const struct layout *layout, s
         ADD(command, "--bind", source);
         break;
     case PLACE_SCRATCH:
-        if (!uses_stage && layout->scratch_bytes > 0)
+        if (!is_staged && layout->scratch_bytes > 0)
             invocation_add_number(command, "--size", layout->scratch_bytes);
-        if (uses_stage)
+        if (is_staged)
             ADD(command, "--bind", source);
         else
             ADD(command, "--tmpfs");
@@ -102,7 +102,7 @@ static void add_sandbox(struct invocation *command, const struct blueprint *blue
     ADD(command, "--setenv", "USER", CELL_USER, "--setenv", "LOGNAME", CELL_USER);
     ADD(command, "--setenv", "LANG", "C.UTF-8");
     for (size_t i = 0; i < layout->count; i++)
-        add_place(command, layout, i, blueprint->host->uses_stage);
+        add_place(command, layout, i);
     ADD(command, "--remount-ro", "/dev", "--remount-ro", "/");
 }
 
@@ -166,7 +166,9 @@ result programs_start_bwrap(const struct blueprint *blueprint, bool is_trial, st
 {
     const struct host *host = blueprint->host;
     int64_t memory = json_integer_value(json_object_get(blueprint->shape, "memory"));
-    SCOPED(layout_drop) struct layout layout = {0};
+    bool uses_stage = host->is_root || host->bwrap_lacks_size;
+    SCOPED(layout_drop)
+    struct layout layout = {.stages_sources = uses_stage, .stages_scratch = host->bwrap_lacks_size};
     SCOPED(invocation_drop) struct invocation command = {0};
     SCOPED(text_drop) char *door = NULL;
 
@@ -185,14 +187,13 @@ result programs_start_bwrap(const struct blueprint *blueprint, bool is_trial, st
     else
         add_launcher_options(&command, blueprint);
 
-    struct surroundings surroundings = {host->uses_stage ? &layout : NULL, door,
-                                        blueprint->cell_user};
+    struct surroundings surroundings = {uses_stage ? &layout : NULL, door, blueprint->cell_user};
     command.spawn.name = BWRAP_NOTE;
     command.spawn.user = command.spawn.real_user = blueprint->cell_user;
     command.spawn.prepare = enter_surroundings;
     command.spawn.argument = &surroundings;
     command.spawn.needs_fork =
-        (host->uses_stage && !host->is_root) || (door && host->cgroups.version == 2);
+        (uses_stage && !host->is_root) || (door && host->cgroups.version == 2);
     return spawn_process(&command.spawn, bwrap);
 }
 

@@ -21,7 +21,7 @@ struct host {
     const char *link_ca;
     bool is_root;
     bool has_every_uid;
-    bool uses_stage;
+    bool bwrap_lacks_size; /* it cannot cap a tmpfs */
     struct cgroups cgroups;
 };
 

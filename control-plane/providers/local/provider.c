@@ -258,7 +258,6 @@ result local_provider_open(const struct provider_context *context, struct provid
         .host.link_ca = context->link_ca,
         .host.is_root = geteuid() == 0,
         .host.has_every_uid = has_every_uid(),
-        .host.uses_stage = geteuid() == 0,
     };
     cgroups_open(&local->host.cgroups);
     *provider = &local->provider;

@@ -13,10 +13,12 @@
 /* The stage is built here and then moved, so that it hides no source while it is built. */
 #define WORKSHOP "stage"
 
-bool stage_holds(const struct place *place)
+bool stage_holds(const struct layout *layout, const struct place *place)
 {
-    return place->kind == PLACE_GIVEN || place->kind == PLACE_RUNTIME ||
-           place->kind == PLACE_EXCHANGE || place->kind == PLACE_SCRATCH;
+    if (place->kind == PLACE_SCRATCH)
+        return layout->stages_scratch;
+    return layout->stages_sources && (place->kind == PLACE_GIVEN || place->kind == PLACE_RUNTIME ||
+                                      place->kind == PLACE_EXCHANGE);
 }
 
 static RESULT map_to_itself(const char *path, unsigned id)
@@ -77,12 +79,15 @@ result stage_enter(const struct layout *layout, uid_t user)
         const struct place *place = &layout->places[i];
         char path[32];
 
+        if (!stage_holds(layout, place))
+            continue;
         (void)snprintf(path, sizeof(path), WORKSHOP "/%zu", i);
         if (place->kind == PLACE_SCRATCH)
             TRY(mount_scratch(path, layout->scratch_bytes, user));
-        else if (stage_holds(place))
+        else
             TRY(mount_source(path, place->source));
     }
+    (void)umount2(STAGE, MNT_DETACH); /* where it is allowed, it shortens the mount table */
     if (mount(WORKSHOP, STAGE, NULL, MS_MOVE, NULL) != 0)
         return fail_system("cannot mount on " STAGE);
     return OK;

@@ -12,7 +12,8 @@
 /* A folder that every host has, that every user can enter and that bubblewrap does not need. */
 #define STAGE "/sys"
 
-bool stage_holds(const struct place *place);
+/* bubblewrap reads the whole mount table for each bind, so the stage holds only what it must. */
+bool stage_holds(const struct layout *layout, const struct place *place);
 
 /*
  * For a new child whose working folder is the cell's. user is who will run bubblewrap, or 0 if we
