@@ -96,6 +96,11 @@ void json_write(struct buffer *out, const json_t *value)
     append_json(out, value, JSON_COMPACT);
 }
 
+void json_write_sorted(struct buffer *out, const json_t *value)
+{
+    append_json(out, value, JSON_COMPACT | JSON_SORT_KEYS);
+}
+
 void json_write_ascii_line(struct buffer *out, const json_t *value)
 {
     append_json(out, value, JSON_COMPACT | JSON_ENSURE_ASCII);

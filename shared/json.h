@@ -21,6 +21,7 @@ RESULT json_read(struct span text, int max_depth, json_t **value);
 
 /* Appends the value as compact text, on one line. */
 void json_write(struct buffer *out, const json_t *value);
+void json_write_sorted(struct buffer *out, const json_t *value);
 
 /* For what a terminal may show: plain JSON lets through the C1 controls, which a terminal obeys. */
 void json_write_ascii_line(struct buffer *out, const json_t *value);

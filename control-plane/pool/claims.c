@@ -89,10 +89,11 @@ static int64_t lease_length(const struct claim *claim, const struct pool_config 
     return time_min(SECONDS(time_min(seconds, WORKER_LEASE_SECONDS_MAX)), cell_life);
 }
 
-static RESULT lease_a_cell(struct fleet *fleet, const struct claim *claim, struct cell *cell)
+static RESULT lease_a_cell(struct fleet *fleet, const struct claim *claim, struct granted *grant)
 {
     const struct pool_config *pool = claim_pool(fleet, claim);
     struct moment now = fleet_now(fleet);
+    struct cell *cell = &grant->cell;
     TRY(find_cell(fleet, claim, pool, now, cell));
 
     int64_t length = lease_length(claim, pool, cell, now);
@@ -109,21 +110,23 @@ static RESULT lease_a_cell(struct fleet *fleet, const struct claim *claim, struc
     /* A pool's sidecar already holds its key. A worker's cell takes that of the claim's release. */
     if (pool == NULL)
         TEXT_COPY(cell->key_id, keyring_find_or_current(&fleet->keyring, claim->key_id)->id);
-    SCOPED(secret_drop) struct secret *attestation = keyring_attest(&fleet->keyring, cell);
-    struct digest digest = digest_of_secret(attestation);
+    grant->attestation = keyring_attest(&fleet->keyring, cell);
+    struct digest digest = digest_of_secret(grant->attestation);
     TEXT_COPY(cell->attestation_digest, digest.hex);
     return record_lease(fleet, cell);
 }
 
-static RESULT replay(struct fleet *fleet, const struct fence *fence, enum claim_outcome *outcome,
-                     struct cell *cell)
+static RESULT replay(struct fleet *fleet, const struct fence *fence, struct claim_result *answer)
 {
-    *outcome = fence->lease_id[0] != '\0' ? CLAIM_LEASED : CLAIM_EMPTY;
-    if (*outcome == CLAIM_EMPTY)
+    struct cell *cell = &answer->grant.cell;
+
+    if (fence->lease_id[0] == '\0')
         return OK;
     TRY(lease_load(fleet, fence->tenant, fence->lease_id, cell));
     if (cell->phase != PHASE_LEASED)
         return fail(ERR_CONFLICT, "the lease of this claim_id has ended");
+    answer->kind = CLAIM_LEASED;
+    answer->grant.attestation = keyring_attest(&fleet->keyring, cell);
     return OK;
 }
 
@@ -134,27 +137,25 @@ static bool names_unknown_pool(const struct fleet *fleet, const struct claim *cl
 
 /* For a claim that has no answer yet. A wait that has run out takes no cell, even a free one. */
 static RESULT seek(struct fleet *fleet, const struct claim *claim, bool has_waited,
-                   enum claim_outcome *outcome, struct cell *cell)
+                   struct claim_result *answer)
 {
     bool has_time = fleet_now(fleet).steady < claim->deadline;
 
-    *outcome = CLAIM_EMPTY;
     if (names_unknown_pool(fleet, claim))
         return has_waited ? OK : fail(ERR_NOT_FOUND, "pool names none of this tenant's pools");
     if (claim->gives_up || (has_waited && !has_time))
         return OK;
 
-    result leased = lease_a_cell(fleet, claim, cell);
+    result leased = lease_a_cell(fleet, claim, &answer->grant);
     if (leased.code == ERR_NOT_FOUND) {
-        *outcome = has_time ? CLAIM_WAITS : CLAIM_EMPTY;
+        answer->kind = has_time ? CLAIM_WAITS : CLAIM_EMPTY;
         return OK;
     }
-    *outcome = CLAIM_LEASED;
+    answer->kind = CLAIM_LEASED;
     return leased;
 }
 
-static RESULT attempt_fenced(struct fleet *fleet, struct claim *claim, enum claim_outcome *outcome,
-                             struct cell *cell)
+static RESULT attempt_fenced(struct fleet *fleet, struct claim *claim, struct claim_result *answer)
 {
     struct fence fence = {.created_steady = claim->since, .wait_deadline = claim->deadline};
     TEXT_COPY(fence.tenant, claim->tenant);
@@ -168,35 +169,44 @@ static RESULT attempt_fenced(struct fleet *fleet, struct claim *claim, enum clai
     if (!text_equal(fence.digest, claim->digest))
         return fail(ERR_CONFLICT, "this claim_id was used for a different request");
     if (fence.wait_deadline == 0)
-        return replay(fleet, &fence, outcome, cell);
+        return replay(fleet, &fence, answer);
 
     claim->since = fence.created_steady;
     claim->deadline = fence.wait_deadline;
-    TRY(seek(fleet, claim, is_retry || claim->is_waiting, outcome, cell));
-    if (*outcome == CLAIM_WAITS && is_retry)
+    TRY(seek(fleet, claim, is_retry || claim->is_waiting, answer));
+    if (answer->kind == CLAIM_WAITS && is_retry)
         return OK;
-    if (*outcome != CLAIM_WAITS)
+    if (answer->kind != CLAIM_WAITS)
         fence.wait_deadline = 0;
-    if (*outcome == CLAIM_LEASED)
-        TEXT_COPY(fence.lease_id, cell->lease.id);
+    if (answer->kind == CLAIM_LEASED)
+        TEXT_COPY(fence.lease_id, answer->grant.cell.lease.id);
     return store_fence_save(fleet->store, &fence);
 }
 
-result claim_attempt(struct fleet *fleet, struct claim *claim, enum claim_outcome *outcome,
-                     struct cell *cell)
+result claim_attempt(struct fleet *fleet, struct claim *claim, struct claim_result *answer)
 {
     if (fleet->is_draining)
         return fail(ERR_UNAVAILABLE, "the control plane is shutting down");
     if (claim->claim_id[0] == '\0')
-        return seek(fleet, claim, claim->is_waiting, outcome, cell);
-    return attempt_fenced(fleet, claim, outcome, cell);
+        return seek(fleet, claim, claim->is_waiting, answer);
+    return attempt_fenced(fleet, claim, answer);
+}
+
+void claim_tell(struct claim *claim, result attempt, const struct claim_result *answer)
+{
+    bool is_leased = !failed(attempt) && answer->kind == CLAIM_LEASED;
+    claim->answered(claim, attempt, is_leased ? &answer->grant : NULL);
+}
+
+void claim_result_drop(struct claim_result *answer)
+{
+    secret_drop(&answer->grant.attestation);
 }
 
 void fleet_claim(struct fleet *fleet, struct claim *claim)
 {
     struct digest digest = request_digest(claim);
-    enum claim_outcome outcome = CLAIM_EMPTY;
-    struct cell cell = {0};
+    SCOPED(claim_result_drop) struct claim_result answer = {0};
 
     waiting_serve(fleet); /* so that a new claim never passes one that waits */
     TEXT_COPY(claim->digest, digest.hex);
@@ -204,11 +214,11 @@ void fleet_claim(struct fleet *fleet, struct claim *claim)
     claim->since = fleet_now(fleet).steady;
     claim->deadline = claim->since + claim->wait_ms;
 
-    result attempt = claim_attempt(fleet, claim, &outcome, &cell);
-    if (!failed(attempt) && outcome == CLAIM_WAITS)
+    result attempt = claim_attempt(fleet, claim, &answer);
+    if (!failed(attempt) && answer.kind == CLAIM_WAITS)
         attempt = waiting_join(fleet, claim);
     if (!failed(attempt) && claim->gives_up)
         waiting_serve_twins(fleet, claim);
     if (!claim->is_waiting)
-        claim->answered(claim, attempt, !failed(attempt) && outcome == CLAIM_LEASED ? &cell : NULL);
+        claim_tell(claim, attempt, &answer);
 }

@@ -8,6 +8,12 @@
 #define LEASE_SECONDS_ABSENT (-1)
 #define WAITING_CLAIMS_PER_TENANT 2048
 
+/* A lease, as its claimant gets it. */
+struct granted {
+    struct cell cell;
+    struct secret *attestation;
+};
+
 /* The caller owns it, and keeps it in place until it is answered or withdrawn. */
 struct claim {
     char tenant[NAME_SIZE];
@@ -23,10 +29,10 @@ struct claim {
 
     bool (*is_connected)(struct claim *claim);
     /*
-     * Called once, perhaps during fleet_claim. cell is NULL if the answer is empty or a failure.
+     * Called once, perhaps during fleet_claim. grant is NULL if the answer is empty or a failure.
      * The answer may be passed on only after the next commit has succeeded.
      */
-    void (*answered)(struct claim *claim, result outcome, const struct cell *cell);
+    void (*answered)(struct claim *claim, result outcome, const struct granted *grant);
 
     /* Written only by the fleet. */
     TAILQ_ENTRY(claim) entry;

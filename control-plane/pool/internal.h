@@ -131,10 +131,14 @@ void waiting_refuse_all(struct fleet *fleet);
 int64_t waiting_count(const struct fleet *fleet, const struct pool_config *pool);
 
 /* claims.c */
-enum claim_outcome {
-    CLAIM_LEASED,
-    CLAIM_EMPTY,
-    CLAIM_WAITS
+struct claim_result {
+    enum {
+        CLAIM_EMPTY,
+        CLAIM_LEASED,
+        CLAIM_WAITS
+    } kind;
+    struct granted grant;
 };
-RESULT claim_attempt(struct fleet *fleet, struct claim *claim, enum claim_outcome *outcome,
-                     struct cell *cell);
+void claim_result_drop(struct claim_result *answer);
+RESULT claim_attempt(struct fleet *fleet, struct claim *claim, struct claim_result *answer);
+void claim_tell(struct claim *claim, result attempt, const struct claim_result *answer);

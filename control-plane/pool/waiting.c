@@ -59,18 +59,17 @@ void fleet_claim_withdraw(struct fleet *fleet, struct claim *claim)
 /* False if it waits on. */
 static bool try_to_answer(struct fleet *fleet, struct claim *claim)
 {
-    enum claim_outcome outcome = CLAIM_EMPTY;
-    struct cell cell = {0};
+    SCOPED(claim_result_drop) struct claim_result answer = {0};
     result attempt = fail(ERR_UNAVAILABLE, "the caller has left");
 
     if (claim->is_connected(claim))
-        attempt = claim_attempt(fleet, claim, &outcome, &cell);
+        attempt = claim_attempt(fleet, claim, &answer);
     else
         pool_expect_retry(fleet, claim_pool(fleet, claim));
-    if (!failed(attempt) && outcome == CLAIM_WAITS)
+    if (!failed(attempt) && answer.kind == CLAIM_WAITS)
         return false;
     leave_queue(fleet, claim);
-    claim->answered(claim, attempt, !failed(attempt) && outcome == CLAIM_LEASED ? &cell : NULL);
+    claim_tell(claim, attempt, &answer);
     return true;
 }
 

@@ -10,6 +10,8 @@
 
 result sql_open(const char *path, int flags, sqlite3 **db, struct problem *problem)
 {
+    /* SQLite's count of its own memory takes a lock in each allocation. Only a first call acts. */
+    (void)sqlite3_config(SQLITE_CONFIG_MEMSTATUS, 0);
     /* Statement journals stay in memory, so that the store needs no folder but its own. */
     if (sqlite3_open_v2(path, db, flags | SQLITE_OPEN_NOMUTEX | SQLITE_OPEN_URI, NULL) !=
             SQLITE_OK ||

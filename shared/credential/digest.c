@@ -19,11 +19,8 @@ struct digest digest_of(struct span bytes)
 
 struct digest digest_of_json(const json_t *value)
 {
-    size_t flags = JSON_COMPACT | JSON_SORT_KEYS | JSON_ENCODE_ANY;
-    size_t size = json_dumpb(value, NULL, 0, flags);
-    SCOPED(text_drop) char *text = allocate(size);
+    SCOPED(buffer_drop) struct buffer text = {0};
 
-    size_t written = json_dumpb(value, text, size, flags);
-    REQUIRE(size > 0 && written == size);
-    return digest_of(span_of(text, size));
+    json_write_sorted(&text, value);
+    return digest_of(buffer_span(&text));
 }

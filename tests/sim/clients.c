@@ -53,13 +53,13 @@ static void check_order(const struct call *served, const struct cell *cell)
     }
 }
 
-static struct grant *grant_for(const struct call *call, const struct cell *cell)
+static struct grant *grant_for(const struct call *call, const struct granted *granted)
 {
+    const struct cell *cell = &granted->cell;
     struct grant *grant = grant_find(cell->lease.id);
 
     if (grant != NULL) {
-        SCOPED(secret_drop) struct secret *again = keyring_attest(fleet_keyring(plane_fleet), cell);
-        EXPECT(secret_equal(again, grant->attestation), PROMISE_ONE_ANSWER,
+        EXPECT(secret_equal(granted->attestation, grant->attestation), PROMISE_ONE_ANSWER,
                "the attestation of %s changed", grant->lease_id);
         return grant;
     }
@@ -67,16 +67,16 @@ static struct grant *grant_for(const struct call *call, const struct cell *cell)
     check_order(call, cell);
     if (world.now > call->sent_at)
         seen("claim: leased after a wait");
-    grant = grant_new(&call->claim, cell);
+    grant = grant_new(&call->claim, granted);
     grant->asked = call->asked;
     grant->variant = call->variant;
     return grant;
 }
 
-static void on_answered(struct claim *claim, result outcome, const struct cell *cell)
+static void on_answered(struct claim *claim, result outcome, const struct granted *granted)
 {
     struct call *call = (struct call *)claim;
-    struct grant *grant = cell != NULL ? grant_for(call, cell) : NULL;
+    struct grant *grant = granted != NULL ? grant_for(call, granted) : NULL;
 
     trace("claim %s, variant %d: %s", call->asked->key, call->variant,
           grant != NULL ? grant->lease_id : result_text(outcome));

@@ -54,8 +54,9 @@ static int64_t check_cell(const struct claim *request, const struct cell *cell)
     return pool->max_lease_seconds;
 }
 
-struct grant *grant_new(const struct claim *request, const struct cell *cell)
+struct grant *grant_new(const struct claim *request, const struct granted *granted)
 {
+    const struct cell *cell = &granted->cell;
     int64_t wanted = request->lease_seconds == LEASE_SECONDS_ABSENT ? 120 : request->lease_seconds;
     int64_t allowed = SECONDS(time_min(wanted, check_cell(request, cell)));
     int64_t length = cell->lease.expires_at - world_wall_clock();
@@ -66,7 +67,7 @@ struct grant *grant_new(const struct claim *request, const struct cell *cell)
     struct grant *grant = &grants[count++];
     *grant = (struct grant){
         .binding = request->binding,
-        .attestation = keyring_attest(fleet_keyring(plane_fleet), cell),
+        .attestation = secret_clone(granted->attestation),
         .expires_at = cell->lease.expires_at,
         .ends_at = world.now + length,
         .keepalive = request->keepalive_seconds > 0 ? SECONDS(request->keepalive_seconds) : length,

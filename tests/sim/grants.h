@@ -27,7 +27,7 @@ void grants_reset(void);
 struct grant *grant_find(const char *lease_id);
 
 /* The fleet has just made this lease for this request. Its commit may yet fail. */
-struct grant *grant_new(const struct claim *request, const struct cell *cell);
+struct grant *grant_new(const struct claim *request, const struct granted *granted);
 
 /* Whether the lease should be over by now. */
 bool grant_is_late(const struct grant *grant);

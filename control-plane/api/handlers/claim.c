@@ -10,30 +10,30 @@ struct claim_job {
     struct request *request;
 };
 
-static json_t *view_grant(struct fleet *fleet, const struct cell *cell)
+static json_t *view_grant(struct fleet *fleet, const struct granted *grant)
 {
-    if (cell == NULL)
+    if (grant == NULL)
         return json_pack("{sn sn sn}", "lease", "lease_attestation", "lease_seconds");
 
-    SCOPED(secret_drop) struct secret *attestation = keyring_attest(fleet_keyring(fleet), cell);
+    const struct cell *cell = &grant->cell;
     const struct member members[] = {
         {"lease", view_lease(fleet, cell)},
-        {"lease_attestation", secret_json(attestation)},
+        {"lease_attestation", secret_json(grant->attestation)},
         {"lease_seconds", json_integer((cell->lease.expires_at - cell->timeline.leased_at) / 1000)},
     };
     return object_of(members, COUNT(members));
 }
 
-static void on_answered(struct claim *claim, result outcome, const struct cell *cell)
+static void on_answered(struct claim *claim, result outcome, const struct granted *grant)
 {
     struct request *request = ((struct claim_job *)claim)->request;
 
-    if (cell != NULL)
-        request_note_cell(request, cell);
+    if (grant != NULL)
+        request_note_cell(request, &grant->cell);
     if (failed(outcome))
         reply_failure(request, outcome);
     else
-        reply(request, 200, view_grant(request->context->fleet, cell));
+        reply(request, 200, view_grant(request->context->fleet, grant));
 }
 
 static bool is_connected(struct claim *claim)
