@@ -101,6 +101,17 @@ static RESULT trust_link_ca(const char *path)
     }
 }
 
+/* X509_set_pubkey would first load all of OpenSSL's encoders, which is an eighth of start-up. */
+static bool set_public_key(X509 *certificate, EVP_PKEY *key)
+{
+    uint8_t *point = NULL;
+    int size = (int)EVP_PKEY_get1_encoded_public_key(key, &point);
+
+    return size > 0 && X509_PUBKEY_set0_param(X509_get_X509_PUBKEY(certificate),
+                                              OBJ_nid2obj(NID_X9_62_id_ecPublicKey), V_ASN1_OBJECT,
+                                              OBJ_nid2obj(NID_X9_62_prime256v1), point, size) == 1;
+}
+
 /* It is pinned, and its key dies with the cell, so its dates say nothing and no clock matters. */
 static bool sign_certificate(X509 *certificate, EVP_PKEY *key)
 {
@@ -113,7 +124,7 @@ static bool sign_certificate(X509 *certificate, EVP_PKEY *key)
            X509_set_issuer_name(certificate, name) == 1 &&
            ASN1_TIME_set_string(X509_getm_notBefore(certificate), "700101000000Z") == 1 &&
            ASN1_TIME_set_string(X509_getm_notAfter(certificate), "99991231235959Z") == 1 &&
-           X509_set_pubkey(certificate, key) == 1 && X509_sign(certificate, key, EVP_sha256()) > 0;
+           set_public_key(certificate, key) && X509_sign(certificate, key, EVP_sha256()) > 0;
 }
 
 static RESULT publish_certificate(X509 *certificate, const char *own_dir)
@@ -132,11 +143,12 @@ static RESULT publish_certificate(X509 *certificate, const char *own_dir)
 static RESULT make_channel_session(const char *own_dir)
 {
     SCOPED(key_drop) EVP_PKEY *key = EVP_PKEY_Q_keygen(NULL, NULL, "EC", "P-256");
-    SCOPED(certificate_drop) X509 *certificate = X509_new();
+    SCOPED(certificate_drop) X509 *draft = X509_new();
+    bool is_signed = key != NULL && draft != NULL && sign_certificate(draft, key);
+    SCOPED(certificate_drop) X509 *certificate = is_signed ? X509_dup(draft) : NULL; /* parses it */
 
     channel_session = SSL_new(context);
-    if (key == NULL || certificate == NULL || channel_session == NULL ||
-        !sign_certificate(certificate, key) ||
+    if (certificate == NULL || channel_session == NULL ||
         SSL_use_cert_and_key(channel_session, certificate, key, NULL, 1) != 1 ||
         SSL_set_min_proto_version(channel_session, TLS1_2_VERSION) != 1 || /* for mbedTLS 2.28 */
         SSL_set_app_data(channel_session, &pinned) != 1)
