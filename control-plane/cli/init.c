@@ -71,7 +71,7 @@ const struct command init_command = {
     .synopsis = "[OPTIONS] DIR",
     .options =
         (const struct command_option[]){
-            {"listen", "HOST:PORT", "where the API will listen (default " DEFAULT_LISTEN ")"},
+            {"listen", "HOST:PORT", "the API's loopback address (default " DEFAULT_LISTEN ")"},
             {"state-dir", "PATH",
              "the state folder, absolute or from DIR (default " INIT_STATE_DIR ")"},
             {0},

@@ -11,6 +11,7 @@
 #include "control-plane/common/formats.h"
 #include "control-plane/common/tree.h"
 #include "control-plane/config/config.h"
+#include "control-plane/config/tls.h"
 #include "control-plane/config/values.h"
 #include "shared/file.h"
 
@@ -77,6 +78,15 @@ static RESULT settle(struct init_options *options, struct problem *problem)
 
     if (!is_host_and_port(options->listen, 0))
         return complain(problem, ERR_INVALID, "the address to listen on must be " ADDRESS_FORM);
+    if (!listens_on_loopback(options->listen))
+        return complain(problem, ERR_INVALID,
+                        "%s is not on loopback, so tokens would cross the network in the clear; "
+                        "leave --listen out, and then set listen in " INIT_CONFIG_FILE
+                        " with a tls section or allow_plain_http: true",
+                        options->listen);
+    const char *flaw = path_flaw(options->state_dir);
+    if (flaw != NULL)
+        return complain(problem, ERR_INVALID, "the state folder's name %s", flaw);
     SCOPED(json_drop) json_t *state_dir = json_string(options->state_dir);
     if (state_dir == NULL)
         return complain(problem, ERR_INVALID, "the state folder's name must be UTF-8");

@@ -7,7 +7,7 @@
 #include "control-plane/common/formats.h"
 #include "control-plane/common/pem.h"
 
-static bool listens_on_loopback(const char *listen)
+bool listens_on_loopback(const char *listen)
 {
     SCOPED(text_drop) char *host = text_clone(listen);
     *strrchr(host, ':') = '\0';

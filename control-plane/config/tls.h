@@ -6,6 +6,9 @@
 #include "control-plane/config/config.h"
 #include "control-plane/config/schema.h"
 
+/* `listen` is a checked HOST:PORT. */
+bool listens_on_loopback(const char *listen);
+
 RESULT config_load_tls(const struct entry *root, const json_t *keys, struct config *config);
 
 /* The first certificate in a loaded configuration's tls_certificate. The caller frees it. */

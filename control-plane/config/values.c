@@ -208,15 +208,23 @@ char *path_resolve(const char *dir, const char *path)
     return text_clone(resolved[0] != '\0' ? resolved : "/");
 }
 
+const char *path_flaw(const char *text)
+{
+    if (text == NULL || strlen(text) >= PATH_MAX || !matches(text, "^[^[:cntrl:]]+$"))
+        return "must be a path";
+    if (matches(text, "^(~|\\$\\{?[A-Z])"))
+        return "must be written out, since ~ and $NAME are not expanded";
+    return NULL;
+}
+
 result read_path(const struct entry *entry, const struct rule *rule, json_t **value)
 {
     const char *text = json_text(entry->value);
+    const char *flaw = path_flaw(text);
 
     (void)rule;
-    if (text == NULL || strlen(text) >= PATH_MAX || !matches(text, "^[^[:cntrl:]]+$"))
-        return entry_refuse(entry, "must be a path");
-    if (matches(text, "^(~|\\$\\{?[A-Z])"))
-        return entry_refuse(entry, "must be written out, since ~ and $NAME are not expanded");
+    if (flaw != NULL)
+        return entry_refuse(entry, "%s", flaw);
 
     SCOPED(text_drop) char *path = path_resolve(entry->source->dir, text);
     json_t *typed = json_string(path);

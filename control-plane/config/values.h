@@ -20,5 +20,8 @@ rule_reader read_address;   /* HOST:PORT, with a port from min */
 bool is_config_name(const char *text);
 bool is_host_and_port(const char *text, int64_t min_port);
 
+/* Why the text cannot be a path in the file, as the end of a sentence; NULL if it can. */
+const char *path_flaw(const char *text);
+
 /* Starts at dir unless the path is absolute, and leaves no ".", ".." or doubled slash. */
 char *path_resolve(const char *dir, const char *path);

@@ -50,6 +50,12 @@ def test_what_init_writes_can_be_served_and_is_never_overwritten(cli):
     assert cli.leftovers() == []
 
 
+def test_init_refuses_an_address_that_serve_would_and_says_what_to_do(cli):
+    done = cli("init", "--listen", "0.0.0.0:3217", "home")
+    assert (done.returncode, b"a tls section or allow_plain_http" in done.stderr) == (1, True)
+    assert list(cli.cwd.iterdir()) == []
+
+
 def test_a_cold_pool_serves_though_its_cell_takes_longer_than_a_turn_of_waiting(cli, serve):
     server = serve(pool(warm=0, resident=["python3", "-c", SLOW_RESIDENT]))
 

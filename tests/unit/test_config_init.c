@@ -60,7 +60,12 @@ static void options_reach_the_file(void **state)
 static void bad_options_write_nothing(void **state)
 {
     const struct init_options cases[] = {
-        {.listen = "3217"}, {.pool_name = "a\"\nb"}, {.target = -1}, {.target = 1, .warm = 2}};
+        {.listen = "3217"},       {.listen = "0.0.0.0:3217"},
+        {.listen = "[::]:0"},     {.state_dir = "~/state"},
+        {.state_dir = "a\nb"},    {.state_dir = "\xff"},
+        {.pool_name = "a\"\nb"},  {.target = -1},
+        {.target = 1, .warm = 2},
+    };
 
     (void)state;
     for (size_t i = 0; i < COUNT(cases); i++)
