@@ -3,6 +3,8 @@
 import json
 import re
 import socket
+import ssl
+from pathlib import Path
 
 import pytest
 from support.basics import ROOT
@@ -38,9 +40,9 @@ class Home:
             "tenants": [{"name": "acme", "token_file": "default.token"}],
         }
 
-    def troubles(self, **changes):
+    def troubles(self, wrapper=(), **changes):
         (self.cli.cwd / "ampoule.yaml").write_text(json.dumps(self.config | changes))
-        return troubles(self.cli, "--config", "ampoule.yaml")
+        return troubles(self.cli, "--config", "ampoule.yaml", wrapper=wrapper)
 
 
 @pytest.fixture
@@ -108,6 +110,26 @@ def test_each_fault_of_a_local_set_up_is_named(home, tmp_path):
         assert "in use" in home.troubles(listen=listen)["server fail"]
     (folder / "signing.key").chmod(0o644)
     assert "signing.key has mode 644" in home.troubles()["keys fail"]
+
+
+@pytest.mark.parametrize("year", [b"01", b"49"], ids=["expired", "not yet valid"])
+def test_a_certificate_that_is_not_valid_today_fails(home, tmp_path, year):
+    """Its dates are edited in place, since doctor does not look at the signature."""
+    tls = make_certificate(tmp_path, "api")
+    path = Path(tls["certificate_file"])
+    der = ssl.PEM_cert_to_DER_cert(path.read_text())
+    edited, dates = re.subn(rb"(?<=\x17\x0d)\d\d(?=\d{10}Z)", year, der)
+    assert dates == 2
+    path.write_text(ssl.DER_cert_to_PEM_cert(edited))
+    assert home.troubles(tls=tls) == {"certificate fail": "it is not valid today"}
+
+
+def test_a_disk_that_is_low_warns_and_one_that_is_full_fails(home, small_disk):
+    wrapper = [*small_disk.wrapper, f"--wd={home.cli.cwd}"]
+    state_dir = str(small_disk.folder / "state")
+    assert "has 16 MiB free" in home.troubles(wrapper, state_dir=state_dir)["state warn"]
+    with small_disk.full():
+        assert "has 0 MiB free" in home.troubles(wrapper, state_dir=state_dir)["state fail"]
 
 
 def test_it_asks_for_just_the_rights_that_the_manifests_grant_and_names_those_denied(home, api):

@@ -53,6 +53,20 @@ def test_status_says_why_each_pool_is_short_and_keeps_a_cells_words_off_the_term
     assert {each["tenant"] for each in as_tenant["pools"]} == {"acme"}
 
 
+def test_status_tells_of_a_slow_stop_and_of_a_pool_that_starts_nothing(cli, serve):
+    server = serve(pool(target=1), pool("idle", target=1))
+    lease = lease_with_sleeper(server)
+    server.wait_for_counts("idle", ready=1)
+    with undeletable(lease.cell_id):
+        lease.release().expect(202)
+        assert shortages(cli, server) == {"default": ["stopping"], "idle": []}
+
+        server.process.send_signal(signal.SIGINT)  # it serves on until that cell is gone
+        server.wait_for_counts("idle", ready=0, stopping=0)
+        assert shortages(cli, server) == {"default": ["stopping"], "idle": ["paused"]}
+    assert server.process.wait(PATIENCE) == 0
+
+
 def test_a_configuration_is_enough_and_no_variable_redirects_its_token(cli, serve, tmp_path):
     pools = pool(warm=0), pool("other", warm=0, tenant="globex")
     server = serve(*pools, tls=make_certificate(tmp_path, "api"), operator_token_file=None)
