@@ -87,7 +87,10 @@ int command_main(const struct command *command, int argc, char **argv)
     else
         exit_code = command->main(&arguments);
     free(arguments.options);
-    return exit_code;
+
+    if (exit_code != EXIT_SUCCESS)
+        return exit_code;
+    return command_exit_code(say_check_output(&problem), &problem);
 }
 
 const char *argument_text(const struct arguments *arguments, const char *name)

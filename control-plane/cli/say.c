@@ -1,9 +1,11 @@
 #include "control-plane/cli/say.h"
 
+#include <errno.h>
 #include <pthread.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/ioctl.h>
 #include <unistd.h>
 
@@ -15,6 +17,7 @@
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static char status[160];
+static _Atomic int output_error;
 
 static void replace_controls(char *text)
 {
@@ -63,7 +66,17 @@ void say_output(const char *format, ...)
     (void)vsnprintf(line, sizeof(line), format, arguments);
     va_end(arguments);
     replace_controls(line);
-    dprintf(STDOUT_FILENO, "%s\n", line);
+    if (dprintf(STDOUT_FILENO, "%s\n", line) < 0)
+        output_error = errno;
+}
+
+result say_check_output(struct problem *problem)
+{
+    /* A reader that has left, such as `head`, had all that it wanted. */
+    if (output_error == 0 || output_error == EPIPE)
+        return OK;
+    return complain(problem, ERR_SYSTEM, "standard output: cannot write: %s",
+                    strerror(output_error));
 }
 
 result say_json(const json_t *report, struct problem *problem)

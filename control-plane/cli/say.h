@@ -17,6 +17,9 @@ PRINTF(1, 2) void say_plain(const char *format, ...);
 /* The same on standard output, for a report that is the command's product. */
 PRINTF(1, 2) void say_output(const char *format, ...);
 
+/* Fails if a line of that report was lost. */
+RESULT say_check_output(struct problem *problem);
+
 /* A report as one line of JSON, on standard output. */
 RESULT say_json(const json_t *report, struct problem *problem);
 

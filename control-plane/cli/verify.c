@@ -99,8 +99,9 @@ static int verify(const struct arguments *arguments)
         verdict = judge(statement, arguments, &problem);
 
     if (argument_text(arguments, "json") != NULL) {
-        if (failed(show_json(verdict, statement, &problem)))
-            return EXIT_FAILURE;
+        result shown = show_json(verdict, statement, &problem);
+        if (failed(shown))
+            return command_exit_code(shown, &problem);
     } else if (failed(verdict)) {
         say("%s", problem.text);
     } else {

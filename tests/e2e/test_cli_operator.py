@@ -169,6 +169,14 @@ def test_a_mistake_is_named(cli, words, status, cause):
     assert (done.returncode, cause in done.stderr) == (status, True), done.stderr
 
 
+def test_a_report_that_cannot_be_written_is_a_failure(cli, serve):
+    config = ("--config", serve().config_path)
+    for words in (["status"], ["status", "--json"], ["cells"], ["doctor"]):
+        with open("/dev/full", "wb") as full:
+            done = cli(*words, *config, stdout=full)
+        assert (done.returncode, b"No space left" in done.stderr) == (1, True), done.stderr
+
+
 def test_files_as_an_editor_on_windows_saves_them_give_the_same_pools_or_a_cause(cli, serve):
     server = serve(pool("7", target=12, warm=0))
     clean = ask(cli, server, "status")
