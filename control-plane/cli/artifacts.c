@@ -8,6 +8,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "control-plane/cli/lease_file.h"
 #include "control-plane/common/formats.h"
 #include "control-plane/common/url.h"
 #include "shared/file.h"
@@ -136,6 +137,8 @@ static RESULT take_file(struct harvest *harvest, const struct place *place, int6
     SCOPED(call_drop) struct call call = remote_call(harvest->remote, "GET", path);
     char id[UUID_SIZE];
 
+    if (is_lease_file(place->folder, place->name))
+        return give_up_on(harvest, place->remote, "it would replace a lease file");
     uuid_generate(id);
     SCOPED(text_drop) char *partial = text_format(".ampoule-%s", id);
     SCOPED(fd_drop)

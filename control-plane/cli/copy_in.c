@@ -29,7 +29,7 @@ static RESULT add_item(struct copy_plan *plan, const char *local, const char *re
         return fail_system("cannot read the symlink");
     if (S_ISREG(mode) && access(local, R_OK) != 0)
         return fail_system("cannot read the file");
-    if (S_ISREG(mode) && is_lease_file(local))
+    if (S_ISREG(mode) && is_lease_file(AT_FDCWD, local))
         return fail(ERR_INVALID, "a lease file holds an attestation, which no cell may see; keep "
                                  "it outside what you copy in");
     if (!S_ISREG(mode) && !S_ISDIR(mode) && !S_ISLNK(mode))

@@ -94,12 +94,15 @@ void lease_file_drop(struct lease_file *file)
     json_drop(&file->answer);
 }
 
-bool is_lease_file(const char *path)
+bool is_lease_file(int folder, const char *path)
 {
     static const char mark[] = "{\"" CLAIM_KEY "\":";
-    SCOPED(fd_drop) int fd = open(path, O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
     char start[sizeof(mark)] = "";
+    struct stat status;
 
+    if (fstatat(folder, path, &status, 0) != 0 || !S_ISREG(status.st_mode))
+        return false;
+    SCOPED(fd_drop) int fd = openat(folder, path, O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
     return fd >= 0 && read(fd, start, sizeof(start) - 1) > 0 && text_equal(start, mark);
 }
 

@@ -27,8 +27,9 @@ RESULT lease_file_open(struct lease_file *file, const char *path, enum lease_acc
                        struct problem *problem);
 void lease_file_drop(struct lease_file *file);
 
-/* Whether that regular file starts as a lease file does. */
-bool is_lease_file(const char *path);
+/* Whether the path, from that folder or AT_FDCWD, leads to a file that starts as a lease file does.
+ */
+bool is_lease_file(int folder, const char *path);
 
 /* Replaces all that the file held. It fits a claim_journal. */
 RESULT lease_file_save_claim(void *owner, const json_t *claim, struct problem *problem);

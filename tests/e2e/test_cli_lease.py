@@ -150,3 +150,17 @@ def test_a_command_that_exec_stops_following_is_killed_and_the_cell_lives_on(ser
     process.send_signal(signal.SIGINT)
     assert process.wait(PATIENCE) == 137
     wait_for(lambda: held(cli).run("test", "-e", f"/proc/{pid}")["exit_code"], "it to be killed")
+
+
+def test_a_cell_cannot_replace_its_lease_file_with_an_artifact(served_cli):
+    cli = served_cli
+    assert cli("claim", *FILE).returncode == 0
+    lease = held(cli)
+    lease.run("touch", "cell.lease", "other")
+
+    # Empty and private, the file would pass for one with nothing to release.
+    copied = cli("copy", *FILE, "--artifact", ".", "--artifacts-dir", ".", umask=0o077)
+    assert "would replace a lease file" in refusal(copied)
+    assert (cli.cwd / "other").exists()
+    assert cli("release", *FILE).returncode == 0
+    assert lease.status()["provider_absent"]
