@@ -2,6 +2,7 @@
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include "control-plane/cli/command.h"
@@ -15,8 +16,20 @@ static const struct command *const commands[] = {
     &doctor_command,  &audit_command, &verify_command, &backup_command, &restore_command,
 };
 
+/* Each cell and each job holds several, which the usual 1,024 do not cover. */
+static void allow_all_descriptors(void)
+{
+    struct rlimit limit;
+
+    if (getrlimit(RLIMIT_NOFILE, &limit) == 0) {
+        limit.rlim_cur = limit.rlim_max;
+        setrlimit(RLIMIT_NOFILE, &limit);
+    }
+}
+
 static RESULT prepare_process(void)
 {
+    allow_all_descriptors();
     TRY(self_fill_standard_descriptors());
     TRY(self_hide_memory());
     /* Whoever started us may have ignored SIGCHLD, which would make waitpid fail. */

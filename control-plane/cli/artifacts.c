@@ -10,6 +10,7 @@
 
 #include "control-plane/cli/lease_file.h"
 #include "control-plane/common/formats.h"
+#include "control-plane/common/members.h"
 #include "control-plane/common/url.h"
 #include "shared/file.h"
 
@@ -40,10 +41,9 @@ static bool is_plain_name(const char *name)
 
 bool artifact_path_is_good(const char *path)
 {
-    SCOPED(json_drop) json_t *string = json_string(path);
     SCOPED(text_drop) char *fenced = text_format("/%s/", path);
 
-    return string != NULL && path[0] != '\0' && strstr(fenced, "/../") == NULL;
+    return is_utf8(path) && path[0] != '\0' && strstr(fenced, "/../") == NULL;
 }
 
 void harvest_drop(struct harvest *harvest)
@@ -189,8 +189,7 @@ static RESULT take_entry(struct harvest *harvest, const struct place *parent, in
     struct place place = {remote, folder, name, parent->depth + 1};
 
     if (text_equal(type, "file"))
-        return take_file(harvest, &place, json_integer_value(json_object_get(entry, "mode")),
-                         problem);
+        return take_file(harvest, &place, json_get_number(entry, "mode"), problem);
     if (text_equal(type, "directory"))
         return take_tree(harvest, &place, problem);
     note(harvest, remote, text_equal(type, "symlink") ? "it is a symlink" : "it is a special file");

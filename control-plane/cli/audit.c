@@ -60,9 +60,10 @@ static RESULT run_probe(const struct audit *audit, const struct remote *remote,
     TRY(execution_wait(execution, problem));
     if (execution_exit_code(execution) == 0)
         return OK;
-    const char *cause = json_get_text(execution->result, "stderr");
+
     return complain(problem, ERR_CONFLICT, "the probe ended with exit code %d: %s",
-                    execution_exit_code(execution), cause != NULL ? cause : "");
+                    execution_exit_code(execution),
+                    json_get_text_or(execution->result, "stderr", ""));
 }
 
 static json_t *inspect_and_release(const struct audit *audit, struct remote *remote)
@@ -77,9 +78,8 @@ static json_t *inspect_and_release(const struct audit *audit, struct remote *rem
     if (failed(remote_release(remote, &problem))) {
         audit_checks_add(checks, "cleanup", "fail", problem.text);
     } else {
-        const char *evidence = json_get_text(remote->status, "evidence");
-        SCOPED(text_drop) char *text = NULL;
-        text = text_format("the cell is proven gone: %s", evidence ? evidence : "provider_absent");
+        const char *evidence = json_get_text_or(remote->status, "evidence", "provider_absent");
+        SCOPED(text_drop) char *text = text_format("the cell is proven gone: %s", evidence);
         audit_checks_add(checks, "cleanup", "pass", text);
     }
     return checks;

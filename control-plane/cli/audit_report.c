@@ -1,8 +1,7 @@
 #include "control-plane/cli/audit_report.h"
 
-#include <string.h>
-
 #include "control-plane/cli/say.h"
+#include "control-plane/common/spans.h"
 
 /* Listed here too, so that a probe cannot pass by leaving one out. */
 static const char *const probe_checks[] = {
@@ -58,8 +57,7 @@ static json_t *rebuild(const char *name, const json_t *lines)
 static json_t *find_check(struct span output, const char *name)
 {
     while (output.size > 0) {
-        const uint8_t *end = memchr(output.data, '\n', output.size);
-        struct span line = span_take(&output, end ? (size_t)(end - output.data) + 1 : output.size);
+        struct span line = span_take_line(&output);
         SCOPED(json_drop) json_t *check = NULL;
         if (!failed(json_read(line, JSON_DEPTH_MAX, &check)) &&
             text_equal(json_get_text(check, "name"), name))

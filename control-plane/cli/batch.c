@@ -1,7 +1,6 @@
 /* ampoule batch */
 #include <sched.h>
 #include <stdlib.h>
-#include <sys/resource.h>
 
 #include "control-plane/cli/interrupt.h"
 #include "control-plane/cli/report.h"
@@ -97,13 +96,7 @@ static void *work(void *argument)
 static void run_workers(struct batch *batch)
 {
     pthread_t workers[JOBS_MAX];
-    struct rlimit descriptors;
 
-    /* Each job holds several, which the usual 1,024 do not cover. */
-    if (getrlimit(RLIMIT_NOFILE, &descriptors) == 0) {
-        descriptors.rlim_cur = descriptors.rlim_max;
-        setrlimit(RLIMIT_NOFILE, &descriptors);
-    }
     report_progress(&batch->report);
     for (int64_t i = 0; i < batch->jobs; i++)
         workers[i] = thread_start(work, batch);

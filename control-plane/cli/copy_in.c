@@ -10,16 +10,11 @@
 
 #include "control-plane/cli/execution.h"
 #include "control-plane/cli/lease_file.h"
+#include "control-plane/common/formats.h"
 #include "control-plane/common/url.h"
 
 #define ITEMS_MAX 1000000
 #define HELPER_TIMEOUT SECONDS(60)
-
-static bool is_utf8(const char *text)
-{
-    SCOPED(json_drop) json_t *string = json_string(text);
-    return string != NULL;
-}
 
 static RESULT add_item(struct copy_plan *plan, const char *local, const char *remote, mode_t mode)
 {

@@ -1,6 +1,7 @@
 #include "control-plane/cli/execution.h"
 
 #include "control-plane/common/formats.h"
+#include "control-plane/common/members.h"
 
 void execution_drop(struct execution *execution)
 {
@@ -29,7 +30,7 @@ result execution_take_result(struct execution *execution, json_t *outcome, struc
 
 int execution_exit_code(const struct execution *execution)
 {
-    return (int)json_integer_value(json_object_get(execution->result, "exit_code"));
+    return (int)json_get_number(execution->result, "exit_code");
 }
 
 static RESULT ask_for_result(struct execution *execution, struct call *call,

@@ -9,6 +9,7 @@
 
 #include "control-plane/cli/execution.h"
 #include "control-plane/common/formats.h"
+#include "control-plane/common/spans.h"
 
 #define LINE_SIZE_MAX (4 * MIB)
 
@@ -68,7 +69,7 @@ static bool is_plain_output(struct span line, const struct outlet *outlet, struc
     SCOPED(text_drop) char *start = text_format("{\"stream\":\"%s\",\"base64\":\"", outlet->stream);
     const char *end = "\"}\n";
 
-    if (line.size < strlen(start) + strlen(end) || memcmp(line.data, start, strlen(start)) != 0)
+    if (line.size < strlen(start) + strlen(end) || !span_starts_with(line, start))
         return false;
     span_take(&line, strlen(start));
     *base64 = span_take(&line, line.size - strlen(end));
@@ -103,12 +104,11 @@ static RESULT receive(void *owner, struct span bytes, struct problem *problem)
     struct follower *follower = owner;
 
     while (bytes.size > 0) {
-        const uint8_t *newline = memchr(bytes.data, '\n', bytes.size);
-        size_t size = newline != NULL ? (size_t)(newline - bytes.data) + 1 : bytes.size;
-        if (follower->line.size + size > LINE_SIZE_MAX)
+        struct span piece = span_take_line(&bytes);
+        if (follower->line.size + piece.size > LINE_SIZE_MAX)
             return complain(problem, ERR_PROTOCOL, "the command's output is malformed");
-        buffer_append(&follower->line, span_take(&bytes, size));
-        if (newline != NULL) {
+        buffer_append(&follower->line, piece);
+        if (span_is_whole_line(piece)) {
             TRY(take_line(follower, buffer_span(&follower->line), problem));
             buffer_consume(&follower->line, follower->line.size);
         }

@@ -1,11 +1,11 @@
 #include "control-plane/cli/lease_file.h"
 
 #include <fcntl.h>
-#include <string.h>
 #include <sys/file.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "control-plane/common/spans.h"
 #include "control-plane/common/tree.h"
 #include "shared/file.h"
 
@@ -31,13 +31,12 @@ static RESULT check_private(int fd)
 /* NULL unless the text starts with a whole line of JSON. */
 static json_t *take_line(struct span *text)
 {
-    const uint8_t *end = memchr(text->data, '\n', text->size);
+    struct span line = span_take_line(text);
     json_t *value = NULL;
 
-    if (end == NULL)
+    if (!span_is_whole_line(line) || failed(json_read(line, JSON_DEPTH_MAX, &value)))
         return NULL;
-    struct span line = span_take(text, (size_t)(end - text->data) + 1);
-    return failed(json_read(line, JSON_DEPTH_MAX, &value)) ? NULL : value;
+    return value;
 }
 
 static RESULT parse(struct lease_file *file, struct span text)

@@ -7,13 +7,10 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "control-plane/common/spans.h"
+
 #define FILE_SIZE_MAX (1024 * MIB)
 #define UTF8_MARK "\xef\xbb\xbf"
-
-static bool starts_with(struct span bytes, const char *prefix)
-{
-    return bytes.size >= strlen(prefix) && memcmp(bytes.data, prefix, strlen(prefix)) == 0;
-}
 
 static RESULT read_all(int fd, struct buffer *content)
 {
@@ -33,9 +30,9 @@ static const char *wide_encoding(struct span bytes)
 {
     if (bytes.size < 2)
         return NULL;
-    if (starts_with(bytes, "\xff\xfe") || bytes.data[1] == 0)
+    if (span_starts_with(bytes, "\xff\xfe") || bytes.data[1] == 0)
         return "UTF-16LE";
-    return starts_with(bytes, "\xfe\xff") || bytes.data[0] == 0 ? "UTF-16BE" : NULL;
+    return span_starts_with(bytes, "\xfe\xff") || bytes.data[0] == 0 ? "UTF-16BE" : NULL;
 }
 
 static RESULT convert_to_utf8(struct buffer *text, const char *encoding)
@@ -73,7 +70,7 @@ result lines_load(struct lines *lines, const char *path, struct problem *problem
     if (fd < 0)
         return complain_about(problem, lines->name, fail_system("cannot open the file"));
     TRY(complain_about(problem, lines->name, read_all(fd, &lines->text)));
-    if (starts_with(buffer_span(&lines->text), "\x1f\x8b"))
+    if (span_starts_with(buffer_span(&lines->text), "\x1f\x8b"))
         return complain(problem, ERR_INVALID, "%s: the file is compressed; pipe it through zcat",
                         lines->name);
 
@@ -97,11 +94,11 @@ bool lines_next(struct lines *lines, struct span *line)
                lines->rest.data[length] != '\r')
             length++;
         *line = span_take(&lines->rest, length);
-        span_take(&lines->rest, starts_with(lines->rest, "\r\n") ? 2 : 1);
+        span_take(&lines->rest, span_starts_with(lines->rest, "\r\n") ? 2 : 1);
         lines->number++;
 
         /* Files that were joined have a mark in the middle. */
-        if (starts_with(*line, UTF8_MARK))
+        if (span_starts_with(*line, UTF8_MARK))
             span_take(line, strlen(UTF8_MARK));
         while (line->size > 0 && isspace(line->data[0]))
             span_take(line, 1);

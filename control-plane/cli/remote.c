@@ -5,6 +5,7 @@
 #include <stdio.h>
 
 #include "control-plane/common/formats.h"
+#include "control-plane/common/members.h"
 
 #define CLAIM_PATH "/sterile-cells/claim"
 #define CLAIM_WAIT_SECONDS 86400
@@ -184,7 +185,7 @@ result remote_claim(struct remote *remote, struct client *client, const struct o
     TRY(ask_for_lease(remote, order, label, &call, problem));
     TRY(remote_adopt(remote, call.answer, problem));
 
-    int64_t granted = json_integer_value(json_object_get(call.answer, "lease_seconds"));
+    int64_t granted = json_get_number(call.answer, "lease_seconds");
     if (granted < order->needed_seconds)
         return complain(problem, ERR_INVALID,
                         "the timeout needs a lease of %" PRId64 " s, but pool %s granted %" PRId64
@@ -222,10 +223,9 @@ static RESULT wait_for_proof(struct remote *remote, struct problem *problem)
     } while (text_equal(json_get_text(remote->status, "phase"), "stopping") &&
              clock_boot() < deadline);
 
-    const char *phase = json_get_text(remote->status, "phase");
-    const char *reason = json_get_text(remote->status, "reason");
-    return complain(problem, ERR_CONFLICT, "it is %s (%s)", phase != NULL ? phase : "unknown",
-                    reason != NULL ? reason : "no reason given");
+    return complain(problem, ERR_CONFLICT, "it is %s (%s)",
+                    json_get_text_or(remote->status, "phase", "unknown"),
+                    json_get_text_or(remote->status, "reason", "no reason given"));
 }
 
 result remote_release(struct remote *remote, struct problem *problem)

@@ -4,6 +4,7 @@
 
 #include "control-plane/cli/say.h"
 #include "control-plane/common/formats.h"
+#include "control-plane/common/members.h"
 
 #define ERRORS_SHOWN_MAX 10
 #define BAR_WIDTH 20
@@ -63,8 +64,7 @@ static void tell_task(const struct attempt *attempt)
     else if (json_is_true(json_object_get(attempt->entry, "timed_out")))
         say_plain("%s: timed out", id);
     else
-        say_plain("%s: exit code %d", id,
-                  (int)json_integer_value(json_object_get(attempt->entry, "exit_code")));
+        say_plain("%s: exit code %d", id, (int)json_get_number(attempt->entry, "exit_code"));
     tell_life(attempt->status);
 }
 
@@ -76,7 +76,7 @@ void report_task(struct report *report, const struct attempt *attempt)
         report->errors++;
     else if (json_is_true(json_object_get(entry, "timed_out")))
         report->timed_out++;
-    else if (json_integer_value(json_object_get(entry, "exit_code")) != 0)
+    else if (json_get_number(entry, "exit_code") != 0)
         report->failed++;
     else
         report->succeeded++;

@@ -8,6 +8,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "control-plane/common/spans.h"
 #include "shared/file.h"
 
 /* Reads the file from its start, a line at a time, so that its size costs no memory. */
@@ -46,15 +47,10 @@ static RESULT reader_end(const struct reader *reader)
     return feof(reader->stream) ? OK : fail_system("cannot read the file");
 }
 
-static bool is_whole(struct span line)
-{
-    return line.data[line.size - 1] == '\n';
-}
-
 /* A write that was cut short leaves the start of a line, and a power failure may leave NULs. */
 static bool is_torn(struct span line)
 {
-    return !is_whole(line) && (line.data[0] == '{' || line.data[0] == '\0');
+    return !span_is_whole_line(line) && (line.data[0] == '{' || line.data[0] == '\0');
 }
 
 static RESULT judge_line(struct results *results, struct tasks *tasks, struct span line, bool *keep)
@@ -96,7 +92,7 @@ static RESULT read_earlier(struct results *results, struct tasks *tasks, struct 
             return complain(problem, judged.code, "%s:%zu: %s", results->path, reader.number,
                             result_text(judged));
         buffer_append(&results->kept, span_of(&keep, sizeof(keep)));
-        results->needs_rewrite = results->needs_rewrite || !keep || !is_whole(line);
+        results->needs_rewrite = results->needs_rewrite || !keep || !span_is_whole_line(line);
     }
     return complain_about(problem, results->path, reader_end(&reader));
 }
@@ -150,7 +146,7 @@ static RESULT copy_kept_lines(const struct results *results, int fd)
         if (span_take(&kept, 1).data[0] == 0)
             continue;
         TRY(file_write_all(fd, line));
-        TRY(file_write_all(fd, span_of_text(is_whole(line) ? "" : "\n")));
+        TRY(file_write_all(fd, span_of_text(span_is_whole_line(line) ? "" : "\n")));
     }
     TRY(reader_end(&reader));
     if (fstat(results->fd, &status) != 0 || fchmod(fd, status.st_mode & 0777) != 0 ||

@@ -26,8 +26,7 @@ static json_t *member_of(const json_t *statement, const char *part, const char *
 
 static const char *text_of(const json_t *statement, const char *part, const char *name)
 {
-    const char *text = json_text(member_of(statement, part, name));
-    return text != NULL ? text : "none";
+    return json_get_text_or(json_object_get(statement, part), name, "none");
 }
 
 /* A true signature says only who spoke. This is whether what was said is good enough. */

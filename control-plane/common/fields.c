@@ -64,8 +64,7 @@ void fields_allow_only(struct fields *in, const char *const *names)
 
 bool field_is_given(const struct fields *in, const char *name)
 {
-    json_t *value = json_object_get(in->object, name);
-    return value != NULL && !json_is_null(value);
+    return json_get_given(in->object, name) != NULL;
 }
 
 static json_t *field_any(struct fields *in, const char *name, enum presence presence)

@@ -76,6 +76,12 @@ bool is_identifier(const char *text)
     return length > 0 && length < IDENTIFIER_SIZE && text[length] == '\0';
 }
 
+bool is_utf8(const char *text)
+{
+    SCOPED(json_drop) json_t *string = json_string(text);
+    return string != NULL;
+}
+
 bool is_loopback_host(const char *host)
 {
     struct in_addr address;
@@ -107,6 +113,17 @@ bool secret_has_digest(const struct secret *secret, const char *hex)
         return false;
     struct digest actual = digest_of_secret(secret);
     return CRYPTO_memcmp(actual.hex, hex, sizeof(actual.hex)) == 0;
+}
+
+bool secret_is_one_word(const struct secret *secret)
+{
+    struct span bytes = secret_expose(secret);
+
+    for (size_t i = 0; i < bytes.size; i++) {
+        if (bytes.data[i] <= ' ' || bytes.data[i] > '~')
+            return false;
+    }
+    return true;
 }
 
 bool secret_has_byte_order_mark(const struct secret *secret)

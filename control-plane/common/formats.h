@@ -12,6 +12,8 @@ bool uuid_parse(const char *text, char id[UUID_SIZE]);
 /* 1 to 256 bytes of [A-Za-z0-9._:/-]. */
 bool is_identifier(const char *text);
 
+bool is_utf8(const char *text);
+
 /* localhost, 127.0.0.0/8 or [::1]. */
 bool is_loopback_host(const char *host);
 
@@ -22,6 +24,9 @@ struct secret *secret_generate(const char *prefix);
 struct digest digest_of_secret(const struct secret *secret);
 bool secret_has_digest(const struct secret *secret, const char *hex);
 bool is_digest(const char *text);
+
+/* Whether it is printable ASCII with no space, as a bearer token must be. */
+bool secret_is_one_word(const struct secret *secret);
 
 /* What an editor adds unseen would silently become part of the secret. */
 #define BYTE_ORDER_MARK_ADVICE "the file starts with a byte order mark; save it as plain ASCII"

@@ -1,4 +1,5 @@
-/* Builds a JSON object from a list that reads like the object. */
+/* The members of JSON objects: built from a list that reads like the object, or read with a
+ * default. */
 #pragma once
 
 #include "shared/json.h"

@@ -1,28 +1,15 @@
 #include "control-plane/common/yaml_explain.h"
 
-#include <string.h>
-
-static struct span take_line(struct span *text)
-{
-    size_t length = 0;
-    while (length < text->size && text->data[length] != '\n')
-        length++;
-    return span_take(text, length + 1);
-}
-
-static bool starts_with(struct span line, const char *prefix)
-{
-    return span_contains(span_take(&line, strlen(prefix)), span_of_text(prefix));
-}
+#include "control-plane/common/spans.h"
 
 /* What comes along when text is pasted from a page, a chat or another language. */
 static const char *slip_in(struct span line)
 {
-    while (starts_with(line, " "))
+    while (span_starts_with(line, " "))
         span_take(&line, 1);
-    if (starts_with(line, "```"))
+    if (span_starts_with(line, "```"))
         return "remove the Markdown fence";
-    if (starts_with(line, "//") || starts_with(line, "/*"))
+    if (span_starts_with(line, "//") || span_starts_with(line, "/*"))
         return "a comment starts with #";
     if (span_contains(line, span_of_text("\xc2\xa0")))
         return "replace the no-break space with a plain one";
@@ -36,7 +23,7 @@ static const char *find_slip(struct span text, size_t *line)
     const char *slip = NULL;
 
     for (size_t number = 1; number <= stumbled_at; number++) {
-        struct span current = take_line(&text);
+        struct span current = span_take_line(&text);
         if (number < stumbled_at && span_contains(current, span_of_text(":")))
             slip = NULL;
         if (slip == NULL) {

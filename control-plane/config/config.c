@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "control-plane/common/members.h"
 #include "control-plane/common/suggest.h"
 #include "control-plane/config/credentials.h"
 #include "control-plane/config/kubernetes.h"
@@ -125,12 +126,9 @@ static RESULT take_all(const struct source *source, struct config *config)
 
     config->listen = text_of(keys, "listen");
     config->state_dir = text_of(keys, "state_dir");
-    config->stop_timeout_seconds =
-        json_integer_value(json_object_get(keys, "stop_timeout_seconds"));
-    config->health_interval_seconds =
-        json_integer_value(json_object_get(keys, "health_interval_seconds"));
-    config->shutdown_grace_seconds =
-        json_integer_value(json_object_get(keys, "shutdown_grace_seconds"));
+    config->stop_timeout_seconds = json_get_number(keys, "stop_timeout_seconds");
+    config->health_interval_seconds = json_get_number(keys, "health_interval_seconds");
+    config->shutdown_grace_seconds = json_get_number(keys, "shutdown_grace_seconds");
     config->secret_paths = json_array();
     take_kubernetes(json_object_get(keys, "kubernetes"), config);
     TRY(take_tenants(entry_member(&root, "tenants"), json_object_get(keys, "tenants"), config));

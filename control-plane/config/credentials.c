@@ -61,20 +61,11 @@ static RESULT load_signing_key(struct loader *loader, struct entry entry, json_t
     return OK;
 }
 
-static bool fits_a_header(struct span token)
-{
-    for (size_t i = 0; i < token.size; i++) {
-        if (token.data[i] <= ' ' || token.data[i] > '~')
-            return false;
-    }
-    return token.size <= TOKEN_SIZE_MAX;
-}
-
 static RESULT load_token(struct loader *loader, struct entry entry, json_t *path,
                          struct secret **token)
 {
     TRY(load(loader, &entry, path, token));
-    if (!fits_a_header(secret_expose(*token)))
+    if (!secret_is_one_word(*token) || secret_expose(*token).size > TOKEN_SIZE_MAX)
         return refuse_file(&entry, json_text(path),
                            "a token goes in an HTTP header, so it must be one line of up to 1024 "
                            "printable ASCII characters, with no space");

@@ -1,6 +1,4 @@
 /* Asks the API server whether the Kubernetes pools could work. It creates nothing that lasts. */
-#include <string.h>
-
 #include "control-plane/common/url.h"
 #include "control-plane/doctor/checks.h"
 #include "control-plane/providers/kubernetes/cell.h"
@@ -15,7 +13,7 @@ struct visit {
     json_t *checks;
     const struct config *config;
     struct event_base *base;
-    struct api *api;
+    struct kube_api *api;
 };
 
 struct answer {
@@ -24,6 +22,7 @@ struct answer {
     json_t *object; /* NULL for a failure */
     char *message;
     bool is_absent;
+    bool is_over_quota;
 };
 
 /* As in manifests/base/rbac.yaml. */
@@ -49,6 +48,7 @@ static void on_answer(void *owner, const struct api_reply *reply)
     answer->object = json_incref(reply->object);
     answer->message = text_clone(reply->message);
     answer->is_absent = reply->is_absent;
+    answer->is_over_quota = api_is_over_quota(reply);
     event_base_loopbreak(answer->base);
 }
 
@@ -147,7 +147,7 @@ static void check_class(const struct visit *visit, const struct pool_config *poo
 
 static void explain_refused_pod(json_t *checks, const char *pool, const struct answer *answer)
 {
-    if (answer->status == API_FORBIDDEN && strstr(answer->message, "exceeded quota") != NULL)
+    if (answer->is_over_quota)
         checks_add(checks, "admission", CHECK_COULD_NOT_RUN,
                    "raise the namespace's ResourceQuota, or run this when it has room",
                    "pool %s: %s", pool, answer->message);
@@ -166,7 +166,8 @@ static void check_admission(const struct visit *visit, const struct pool_config 
 {
     char id[UUID_SIZE];
     uuid_generate(id);
-    SCOPED(json_drop) json_t *pod = pod_build(&(struct installation){id, "none"}, id, pool->shape);
+    SCOPED(json_drop)
+    json_t *pod = pod_build(&(struct kube_installation){id, "none"}, id, pool->shape);
     SCOPED(text_drop) char *namespace = url_escape(visit->config->kubernetes->namespace_name);
     SCOPED(text_drop) char *path = text_format("/api/v1/namespaces/%s/pods?dryRun=All", namespace);
     SCOPED(answer_drop) struct answer answer = ask(visit, path, pod);

@@ -11,7 +11,7 @@ static int64_t idle_time(struct fleet *fleet, const struct cell *cell, json_t *s
     int64_t left = cell->deadline - fleet_now(fleet).steady;
 
     if (cell->phase == PHASE_PROVISIONING)
-        left += SECONDS(json_integer_value(json_object_get(shape, "ready_ttl_seconds")));
+        left += SECONDS(json_get_number(shape, "ready_ttl_seconds"));
     return (left > 0 ? left : 0) + IDLE_GRACE;
 }
 

@@ -3,7 +3,6 @@
 
 #include <signal.h>
 #include <stdio.h>
-#include <sys/resource.h>
 #include <unistd.h>
 
 #include "control-plane/common/alarm.h"
@@ -139,19 +138,6 @@ static struct event *watch(struct server *server, int source, short what, event_
     return event;
 }
 
-/* Each cell takes several descriptors, and a write past a size limit must fail, not kill. */
-static void prepare_process(void)
-{
-    struct rlimit files;
-
-    if (getrlimit(RLIMIT_NOFILE, &files) == 0) {
-        files.rlim_cur = files.rlim_max;
-        setrlimit(RLIMIT_NOFILE, &files);
-    }
-    (void)signal(SIGPIPE, SIG_IGN);
-    (void)signal(SIGXFSZ, SIG_IGN);
-}
-
 static void open_loop(struct server *server, int lifeline_fd)
 {
     struct event_base *base = event_base_new();
@@ -200,7 +186,8 @@ result server_run(const struct server_options *options, struct problem *problem)
 {
     SCOPED(server_drop) struct server server = {0};
 
-    prepare_process();
+    /* A write past a size limit must fail, not kill. */
+    (void)signal(SIGXFSZ, SIG_IGN);
     open_loop(&server, options->lifeline_fd);
     TRY(parts_open(&server.parts, options->config_path, problem));
     announce(&server.parts, options->ready_fd);

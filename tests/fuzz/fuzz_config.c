@@ -74,7 +74,7 @@ static void check_refusal(const struct problem *problem)
 
 static void check_pool(const struct config *config, const struct pool_config *pool)
 {
-    static const struct installation ours = {"01900000-0000-7000-8000-0123456789ab", "a CA"};
+    static const struct kube_installation ours = {"01900000-0000-7000-8000-0123456789ab", "a CA"};
 
     REQUIRE(is_config_name(pool->name) && config_pool(config, pool->tenant, pool->name) == pool);
     REQUIRE(config_tenant(config, pool->tenant) != NULL && is_identifier(pool->release.set_id));

@@ -23,7 +23,7 @@ static const char configuration[] =
     " kubernetes: {namespace: n, link_address: 'link:1', sidecar_image: " IMAGE
     ", launcher_image: " IMAGE "},"
     " pools: [{name: p, tenant: t, target: 1, provider: kubernetes, image: " IMAGE "}]}";
-static const struct installation ours = {"01900000-0000-7000-8000-0123456789ab", "a CA"};
+static const struct kube_installation ours = {"01900000-0000-7000-8000-0123456789ab", "a CA"};
 
 static struct config *config;
 static json_t *expected;
@@ -149,7 +149,7 @@ static void ignore(void *owner)
 
 /* What the server said comes back in the next request, and must not add to its query. */
 STAND_IN(api_send);
-struct api_request *stand_in_api_send(struct api *api, const struct api_call *call)
+struct api_request *stand_in_api_send(struct kube_api *api, const struct api_call *call)
 {
     const char *echo = strstr(call->path, call->streamed ? "&resourceVersion=" : "&continue=");
 

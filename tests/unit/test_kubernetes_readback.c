@@ -11,7 +11,8 @@
 #define WORKLOAD "spec.containers.0"
 #define SIDECAR "spec.containers.1"
 
-static const struct installation ours = {"01900000-0000-7000-8000-0123456789ab", "the link's CA"};
+static const struct kube_installation ours = {"01900000-0000-7000-8000-0123456789ab",
+                                              "the link's CA"};
 
 static json_t *sample_shape(void)
 {
@@ -214,7 +215,7 @@ static void the_runtime_class_must_have_the_handler_and_predate_the_pod(void **s
 
 static void only_our_own_pods_names_are_recognized(void **state)
 {
-    const struct installation theirs = {"01900000-0000-7000-8000-ba9876543210", ""};
+    const struct kube_installation theirs = {"01900000-0000-7000-8000-ba9876543210", ""};
     char id[UUID_SIZE];
     (void)state;
     assert_true(pod_name_parse(&ours, pod_name(&ours, CELL).text, id));

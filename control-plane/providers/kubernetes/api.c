@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "control-plane/common/alarm.h"
+#include "control-plane/common/spans.h"
 #include "control-plane/providers/kubernetes/object.h"
 #include "control-plane/providers/kubernetes/transfers.h"
 
@@ -11,7 +12,7 @@
 #define REPLY_SIZE_MAX (32 * MIB)
 #define RETRY_AFTER_MAX_SECONDS 3600
 
-struct api {
+struct kube_api {
     struct event_base *base;
     struct credentials credentials;
     struct transfers *transfers;
@@ -19,7 +20,7 @@ struct api {
 
 /* libcurl's callbacks only take notes and set `step`, so an owner is never called inside one. */
 struct api_request {
-    struct api *api;
+    struct kube_api *api;
     struct api_call call; /* its strings and body are not kept */
     CURL *handle;
     struct curl_slist *headers;
@@ -40,6 +41,11 @@ struct api_request {
 static bool is_success(long status)
 {
     return status >= 200 && status < 300;
+}
+
+bool api_is_over_quota(const struct api_reply *reply)
+{
+    return reply->status == API_FORBIDDEN && strstr(reply->message, "exceeded quota") != NULL;
 }
 
 static long status_of(const struct api_request *request)
@@ -94,10 +100,10 @@ result api_deliver_lines(const struct api_call *call, struct buffer *received)
 {
     while (received->size > 0) {
         struct span rest = buffer_span(received);
-        const uint8_t *end = memchr(rest.data, '\n', rest.size);
-        if (end == NULL)
+        struct span line = span_take_line(&rest);
+        if (!span_is_whole_line(line))
             break;
-        struct span line = span_take(&rest, (size_t)(end - rest.data) + 1);
+
         SCOPED(json_drop) json_t *object = NULL;
         TRY(json_read(line, JSON_DEPTH_MAX, &object));
         buffer_consume(received, line.size);
@@ -261,7 +267,7 @@ static void set_callbacks(struct api_request *request)
     curl_easy_setopt(handle, CURLOPT_WRITEDATA, request);
 }
 
-struct api_request *api_send(struct api *api, const struct api_call *call)
+struct api_request *api_send(struct kube_api *api, const struct api_call *call)
 {
     struct api_request *request = allocate(sizeof(*request));
     *request = (struct api_request){.api = api, .call = *call, .handle = curl_easy_init()};
@@ -298,17 +304,18 @@ void api_cancel(struct api_request **request)
     free(old);
 }
 
-result kube_api_open(struct event_base *base, struct credentials *credentials, struct api **api)
+result kube_api_open(struct event_base *base, struct credentials *credentials,
+                     struct kube_api **api)
 {
     struct transfers *transfers = NULL;
     TRY(transfers_open(base, on_finished, &transfers));
     *api = allocate(sizeof(**api));
-    **api = (struct api){.base = base, .credentials = *credentials, .transfers = transfers};
+    **api = (struct kube_api){.base = base, .credentials = *credentials, .transfers = transfers};
     *credentials = (struct credentials){0};
     return OK;
 }
 
-void kube_api_drop(struct api **api)
+void kube_api_drop(struct kube_api **api)
 {
     if (*api == NULL)
         return;

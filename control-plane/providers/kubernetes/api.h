@@ -3,7 +3,7 @@
 
 #include "control-plane/providers/kubernetes/credentials.h"
 
-struct api;
+struct kube_api;
 struct api_request;
 struct event_base;
 
@@ -26,6 +26,8 @@ struct api_reply {
     bool in_doubt;       /* it was sent and may take effect, whatever the status says */
 };
 
+bool api_is_over_quota(const struct api_reply *reply);
+
 struct api_call {
     const char *method;
     const char *path;
@@ -41,12 +43,13 @@ struct api_call {
 };
 
 /* Takes over the credentials, leaving them empty. */
-RESULT kube_api_open(struct event_base *base, struct credentials *credentials, struct api **api);
+RESULT kube_api_open(struct event_base *base, struct credentials *credentials,
+                     struct kube_api **api);
 
 /* Every request must have ended or been cancelled. */
-void kube_api_drop(struct api **api);
+void kube_api_drop(struct kube_api **api);
 
-struct api_request *api_send(struct api *api, const struct api_call *call);
+struct api_request *api_send(struct kube_api *api, const struct api_call *call);
 
 /* Its `done` is not called. Does nothing to NULL. */
 void api_cancel(struct api_request **request);

@@ -24,9 +24,9 @@ struct cluster {
     struct event_base *base;
     const struct provider_events *events;
     void *owner;
-    struct installation installation;
+    struct kube_installation installation;
 
-    struct api *api;
+    struct kube_api *api;
     char *pods_path;
     struct feed *pods;
     struct feed *runtime_classes; /* NULL until a cell names one */

@@ -118,8 +118,7 @@ static RESULT read_user(const struct kubeconfig *file, const json_t *user,
 {
     static const char *const unsupported[] = {"exec", "auth-provider", "username", "as"};
     for (size_t i = 0; i < COUNT(unsupported); i++) {
-        const json_t *value = json_object_get(user, unsupported[i]);
-        if (value != NULL && !json_is_null(value))
+        if (json_get_given(user, unsupported[i]) != NULL)
             return refuse(file, user, unsupported[i],
                           "is not supported: use token, tokenFile or a client certificate");
     }
@@ -187,11 +186,8 @@ result credentials_token(const struct credentials *credentials, struct secret **
         return OK;
 
     /* It goes into a header as it is. */
-    struct span bytes = secret_expose(*token);
-    for (size_t i = 0; i < bytes.size; i++) {
-        if (bytes.data[i] <= ' ' || bytes.data[i] > '~')
-            return fail(ERR_INVALID, "it holds white space or a byte that is not ASCII");
-    }
+    if (!secret_is_one_word(*token))
+        return fail(ERR_INVALID, "it holds white space or a byte that is not ASCII");
     return OK;
 }
 

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "control-plane/common/alarm.h"
+#include "control-plane/common/members.h"
 #include "control-plane/common/url.h"
 #include "control-plane/providers/kubernetes/object.h"
 #include "control-plane/providers/kubernetes/retry.h"
@@ -20,7 +21,7 @@
 #define WATCH_SHORTEST SECONDS(1)
 
 struct feed {
-    struct api *api;
+    struct kube_api *api;
     char *path;
     const struct feed_events *events;
     void *owner;
@@ -61,7 +62,7 @@ static result on_watch_event(void *owner, json_t *event)
     const char *type = json_get_text(event, "type");
     json_t *object = json_object_get(event, "object");
     if (text_equal(type, "ERROR")) {
-        bool gone = json_integer_value(json_object_get(object, "code")) == API_GONE;
+        bool gone = json_get_number(object, "code") == API_GONE;
         return fail(ERR_UNAVAILABLE, gone ? "the watch fell too far behind" : "the watch failed");
     }
     if (!note_version(feed, object))
@@ -161,7 +162,7 @@ static void on_relist(void *owner)
     list_page(feed, "");
 }
 
-struct feed *feed_start(struct event_base *base, struct api *api, const char *path,
+struct feed *feed_start(struct event_base *base, struct kube_api *api, const char *path,
                         const struct feed_events *events, void *owner)
 {
     struct feed *feed = allocate(sizeof(*feed));

@@ -19,7 +19,7 @@ struct feed_events {
     void (*listed)(void *owner);
 };
 
-struct feed *feed_start(struct event_base *base, struct api *api, const char *path,
+struct feed *feed_start(struct event_base *base, struct kube_api *api, const char *path,
                         const struct feed_events *events, void *owner);
 void feed_drop(struct feed **feed);
 

@@ -4,6 +4,8 @@
  */
 #include "control-plane/providers/kubernetes/pod.h"
 
+#include "control-plane/common/members.h"
+
 #include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
@@ -40,7 +42,7 @@ static const struct {
     {"home", HOME},
 };
 
-struct pod_name pod_name(const struct installation *installation, const char *cell_id)
+struct pod_name pod_name(const struct kube_installation *installation, const char *cell_id)
 {
     struct pod_name name = {0};
     (void)snprintf(name.text, sizeof(name.text), NAME_PREFIX "%s-%s", cell_id,
@@ -48,7 +50,7 @@ struct pod_name pod_name(const struct installation *installation, const char *ce
     return name;
 }
 
-bool pod_name_parse(const struct installation *installation, const char *name,
+bool pod_name_parse(const struct kube_installation *installation, const char *name,
                     char cell_id[UUID_SIZE])
 {
     if (name == NULL || !text_starts_with(name, NAME_PREFIX))
@@ -64,15 +66,9 @@ const char *pod_uid(const json_t *pod)
     return uid != NULL && is_identifier(uid) ? uid : NULL;
 }
 
-char *pod_audience(const struct installation *installation)
+char *pod_audience(const struct kube_installation *installation)
 {
     return text_format(POD_KEY_PREFIX "link/%s", installation->id);
-}
-
-/* 0 if it is null. */
-static int64_t number(const json_t *shape, const char *key)
-{
-    return json_integer_value(json_object_get(shape, key));
 }
 
 static json_t *decimal(int64_t value, const char *suffix)
@@ -118,7 +114,7 @@ static json_t *disk_volume(const char *name, int64_t size)
 }
 
 /* The token, and the link's CA out of the pod's own annotation: no other object is needed. */
-static json_t *identity_volume(const struct installation *installation)
+static json_t *identity_volume(const struct kube_installation *installation)
 {
     SCOPED(text_drop) char *audience = pod_audience(installation);
     json_t *token = json_pack("{s:{s:s, s:i, s:s}}", "serviceAccountToken", "audience", audience,
@@ -130,7 +126,7 @@ static json_t *identity_volume(const struct installation *installation)
                      0444, "sources", token, ca);
 }
 
-static json_t *volumes(const struct installation *installation, const json_t *shape)
+static json_t *volumes(const struct kube_installation *installation, const json_t *shape)
 {
     json_t *list = json_array();
     append(list, identity_volume(installation));
@@ -140,7 +136,7 @@ static json_t *volumes(const struct installation *installation, const json_t *sh
     if (needs_launcher(shape))
         append(list, memory_volume("launcher", "8Mi"));
     for (size_t i = 0; i < COUNT(scratch_folders); i++)
-        append(list, disk_volume(scratch_folders[i].volume, number(shape, "disk")));
+        append(list, disk_volume(scratch_folders[i].volume, json_get_number(shape, "disk")));
     return list;
 }
 
@@ -184,7 +180,8 @@ static json_t *command_with_channel(const char *program, const json_t *shape)
     add_option(command, "--channel", json_string(CHANNEL));
     add_option(command, "--own-dir", json_string(OWN_DIR));
     add_option(command, "--peer-dir", json_string(PEER_DIR));
-    add_option(command, "--start-timeout", decimal(number(shape, "provision_timeout_seconds"), ""));
+    add_option(command, "--start-timeout",
+               decimal(json_get_number(shape, "provision_timeout_seconds"), ""));
     return command;
 }
 
@@ -210,13 +207,13 @@ static json_t *sidecar(const char *cell_id, const json_t *shape)
 static json_t *workload_resources(const json_t *shape)
 {
     json_t *limits = json_object();
-    int64_t cpu = number(shape, "cpu_millis");
+    int64_t cpu = json_get_number(shape, "cpu_millis");
     if (cpu > 0)
         put(limits, "cpu", decimal(cpu, "m"));
-    if (number(shape, "memory") > 0)
-        put(limits, "memory", decimal(number(shape, "memory"), ""));
-    if (number(shape, "disk") > 0)
-        put(limits, "ephemeral-storage", decimal(number(shape, "disk"), ""));
+    if (json_get_number(shape, "memory") > 0)
+        put(limits, "memory", decimal(json_get_number(shape, "memory"), ""));
+    if (json_get_number(shape, "disk") > 0)
+        put(limits, "ephemeral-storage", decimal(json_get_number(shape, "disk"), ""));
 
     json_t *resources =
         json_pack("{s:{s:o}}", "requests", "cpu",
@@ -266,12 +263,12 @@ static void put_placement(json_t *spec, const json_t *shape)
                json_pack("{s:O}", "name", json_array_get(secrets, i)));
 }
 
-static json_t *spec(const struct installation *installation, const char *cell_id,
+static json_t *spec(const struct kube_installation *installation, const char *cell_id,
                     const json_t *shape)
 {
-    int64_t deadline = number(shape, "provision_timeout_seconds") +
-                       number(shape, "ready_ttl_seconds") + number(shape, "max_lease_seconds") +
-                       DEADLINE_MARGIN_SECONDS;
+    int64_t deadline = json_get_number(shape, "provision_timeout_seconds") +
+                       json_get_number(shape, "ready_ttl_seconds") +
+                       json_get_number(shape, "max_lease_seconds") + DEADLINE_MARGIN_SECONDS;
     json_t *made = json_object();
     put(made, "schedulingGates", json_pack("[{s:s}]", "name", POD_GATE));
     put(made, "restartPolicy", json_string("Never"));
@@ -292,7 +289,7 @@ static json_t *spec(const struct installation *installation, const char *cell_id
     return made;
 }
 
-static json_t *metadata(const struct installation *installation, const char *cell_id,
+static json_t *metadata(const struct kube_installation *installation, const char *cell_id,
                         const json_t *shape)
 {
     json_t *labels = json_object();
@@ -306,7 +303,8 @@ static json_t *metadata(const struct installation *installation, const char *cel
                      "finalizers", POD_FINALIZER);
 }
 
-json_t *pod_build(const struct installation *installation, const char *cell_id, const json_t *shape)
+json_t *pod_build(const struct kube_installation *installation, const char *cell_id,
+                  const json_t *shape)
 {
     json_t *pod = json_pack("{s:s, s:s}", "apiVersion", "v1", "kind", "Pod");
     put(pod, "metadata", metadata(installation, cell_id, shape));
@@ -323,9 +321,9 @@ json_t *pod_describe_limits(const json_t *shape)
 {
     json_t *limits = json_object();
     put(limits, "memory",
-        describe_size(number(shape, "memory"), "as the container's cgroup limit"));
+        describe_size(json_get_number(shape, "memory"), "as the container's cgroup limit"));
     put(limits, "disk",
-        describe_size(number(shape, "disk"), "past which the kubelet evicts the pod"));
+        describe_size(json_get_number(shape, "disk"), "past which the kubelet evicts the pod"));
     put(limits, "processes", json_string("limited only by the kubelet's podPidsLimit"));
     put(limits, "network",
         json_string(json_is_true(json_object_get(shape, "network"))

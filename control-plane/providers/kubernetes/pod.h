@@ -12,7 +12,7 @@
 /* With 0 the object would be removed before its processes are. */
 #define POD_GRACE_SECONDS 1
 
-struct installation {
+struct kube_installation {
     const char *id;
     const char *link_ca;
 };
@@ -22,20 +22,20 @@ struct pod_name {
 };
 
 /* A name, unlike a label, cannot change. So it is the name that says whose cell a pod is. */
-struct pod_name pod_name(const struct installation *installation, const char *cell_id);
+struct pod_name pod_name(const struct kube_installation *installation, const char *cell_id);
 
 /* False if it is not the name of one of this installation's pods. */
-bool pod_name_parse(const struct installation *installation, const char *name,
+bool pod_name_parse(const struct kube_installation *installation, const char *name,
                     char cell_id[UUID_SIZE]);
 
 /* NULL unless the value is an object with a UID that can be recorded. */
 const char *pod_uid(const json_t *pod);
 
 /* The audience of the sidecars' tokens, which nothing else accepts. The caller frees it. */
-char *pod_audience(const struct installation *installation);
+char *pod_audience(const struct kube_installation *installation);
 
 /* A new object: what is sent to create the pod, and what the read-back then expects. */
-json_t *pod_build(const struct installation *installation, const char *cell_id,
+json_t *pod_build(const struct kube_installation *installation, const char *cell_id,
                   const json_t *shape);
 
 /* A new object, as provider_ops.describe_limits gives it. */

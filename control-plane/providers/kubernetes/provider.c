@@ -1,6 +1,7 @@
 /* The provider's operations. Each notes what is wanted of a cell; cell.h says what follows. */
 #include <stdlib.h>
 
+#include "control-plane/common/members.h"
 #include "control-plane/common/url.h"
 #include "control-plane/providers/kubernetes/cell.h"
 #include "control-plane/providers/kubernetes/sightings.h"
@@ -48,8 +49,7 @@ static void create(struct provider *provider, const char *cell_id, json_t *shape
 {
     struct kube_cell *cell = kube_cell_obtain(cluster_of(provider), cell_id, shape);
     /* Late, so that an autoscaler has time, yet before the timeout that would hide the cause. */
-    int64_t timeout =
-        SECONDS(json_integer_value(json_object_get(cell->shape, "provision_timeout_seconds")));
+    int64_t timeout = SECONDS(json_get_number(cell->shape, "provision_timeout_seconds"));
     alarm_set(cell->scheduling_deadline, timeout - timeout / 5);
     aim(cell, GOAL_CREATE);
 }
@@ -202,7 +202,7 @@ result kubernetes_provider_open(const struct provider_context *context, struct p
 {
     const struct kubernetes_config *config = context->config->kubernetes;
     SCOPED(credentials_drop) struct credentials credentials = {0};
-    struct api *api = NULL;
+    struct kube_api *api = NULL;
     TRY(credentials_load(config, &credentials, problem));
     TRY(complain_about(problem, "kubernetes", kube_api_open(context->base, &credentials, &api)));
 

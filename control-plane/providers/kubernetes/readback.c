@@ -7,6 +7,7 @@
 #include <fnmatch.h>
 #include <string.h>
 
+#include "control-plane/common/members.h"
 #include "control-plane/providers/kubernetes/object.h"
 #include "control-plane/providers/kubernetes/pod.h"
 
@@ -197,7 +198,7 @@ static struct finding check_restarts(const char *path, const json_t *pod)
 {
     const json_t *statuses = object_at(pod, path);
     for (size_t i = 0; i < json_array_size(statuses); i++) {
-        if (json_integer_value(json_object_get(json_array_get(statuses, i), "restartCount")) != 0)
+        if (json_get_number(json_array_get(statuses, i), "restartCount") != 0)
             return finding_of(REASON_TRUST_SPLIT, "%s[%zu].restartCount is not 0", path, i);
     }
     return NO_FINDING;

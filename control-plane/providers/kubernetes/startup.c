@@ -1,6 +1,4 @@
 /* Creates a cell's pod behind its scheduling gate, reads it back, and only then lets it run. */
-#include <string.h>
-
 #include "control-plane/providers/kubernetes/cell.h"
 
 /* A cell is given up, to show the cause, after this many attempts in a row. */
@@ -14,10 +12,9 @@ static bool is_refusal(const struct api_reply *reply)
 
 static void note_failure(struct kube_cell *cell, const struct api_reply *reply)
 {
-    bool over_quota = reply->status == API_FORBIDDEN && strstr(reply->message, "exceeded quota");
     const char *reason = "api_unavailable";
     if (is_refusal(reply))
-        reason = over_quota ? "quota_exceeded" : "pod_refused";
+        reason = api_is_over_quota(reply) ? "quota_exceeded" : "pod_refused";
     bool is_final = is_refusal(reply) || cell->failures + 1 >= ATTEMPTS_MAX;
     if (is_final && cell->goal < GOAL_STOP && cell->fault == NULL)
         kube_cell_report(cell, finding_of(reason, "%s", reply->message));
