@@ -50,7 +50,7 @@ static char *config_text(const struct init_options *options)
                        "  - {name: " INIT_TENANT ", token_file: " INIT_TENANT_TOKEN_FILE "}\n"
                        "\n"
                        "pools:\n"
-                       "  - name: \"%s\"\n"
+                       "  - name: default\n"
                        "    tenant: " INIT_TENANT "\n"
                        "    provider: local\n"
                        "    target: %" PRId64 "  # the most cells that may exist at once\n"
@@ -59,8 +59,7 @@ static char *config_text(const struct init_options *options)
                        "    # network: false\n"
                        "    # mounts: [/opt/tools]  # folders of this machine, shown read-only\n",
                        options->listen, (int)state_dir.size,
-                       (const char *)buffer_span(&state_dir).data, options->pool_name,
-                       options->target, options->warm);
+                       (const char *)buffer_span(&state_dir).data, options->target, options->warm);
 }
 
 static RESULT settle(struct init_options *options, struct problem *problem)
@@ -69,8 +68,6 @@ static RESULT settle(struct init_options *options, struct problem *problem)
         options->listen = DEFAULT_LISTEN;
     if (options->state_dir == NULL)
         options->state_dir = INIT_STATE_DIR;
-    if (options->pool_name == NULL)
-        options->pool_name = "default";
     if (options->target == 0) {
         options->target = DEFAULT_TARGET;
         options->warm = DEFAULT_WARM;
@@ -87,11 +84,8 @@ static RESULT settle(struct init_options *options, struct problem *problem)
     const char *flaw = path_flaw(options->state_dir);
     if (flaw != NULL)
         return complain(problem, ERR_INVALID, "the state folder's name %s", flaw);
-    SCOPED(json_drop) json_t *state_dir = json_string(options->state_dir);
-    if (state_dir == NULL)
+    if (!is_utf8(options->state_dir))
         return complain(problem, ERR_INVALID, "the state folder's name must be UTF-8");
-    if (!is_config_name(options->pool_name))
-        return complain(problem, ERR_INVALID, "a pool's name must be " NAME_FORM);
     if (options->warm < 0 || options->warm > options->target || options->target > POOL_TARGET_MAX)
         return complain(problem, ERR_INVALID,
                         "target must be from 1 to %d, and warm from 0 to target", POOL_TARGET_MAX);

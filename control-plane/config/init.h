@@ -16,7 +16,6 @@ struct init_options {
     const char *state_dir; /* as the configuration will have it */
     int64_t target;        /* 0 takes the defaults for both target and warm */
     int64_t warm;          /* with a target, taken as it is, so 0 keeps no cell warm */
-    const char *pool_name;
 };
 
 /*

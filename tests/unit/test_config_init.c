@@ -48,23 +48,21 @@ static void what_init_writes_loads_and_is_private(void **state)
 
 static void options_reach_the_file(void **state)
 {
-    const struct init_options options = {.listen = "[::1]:0", .target = 2, .pool_name = "null"};
+    const struct init_options options = {.listen = "[::1]:0", .target = 2};
     SCOPED(config_drop) struct config *config = initialised(".", options);
 
     (void)state;
     assert_string_equal(config->listen, "[::1]:0");
-    assert_int_equal(config_pool(config, "default", "null")->target, 2);
-    assert_int_equal(config_pool(config, "default", "null")->warm, 0);
+    assert_int_equal(config_pool(config, "default", "default")->target, 2);
+    assert_int_equal(config_pool(config, "default", "default")->warm, 0);
 }
 
 static void bad_options_write_nothing(void **state)
 {
     const struct init_options cases[] = {
-        {.listen = "3217"},       {.listen = "0.0.0.0:3217"},
-        {.listen = "[::]:0"},     {.state_dir = "~/state"},
-        {.state_dir = "a\nb"},    {.state_dir = "\xff"},
-        {.pool_name = "a\"\nb"},  {.target = -1},
-        {.target = 1, .warm = 2},
+        {.listen = "3217"},       {.listen = "0.0.0.0:3217"}, {.listen = "[::]:0"},
+        {.state_dir = "~/state"}, {.state_dir = "a\nb"},      {.state_dir = "\xff"},
+        {.target = -1},           {.target = 1, .warm = 2},
     };
 
     (void)state;
