@@ -27,6 +27,11 @@ void check_keys(json_t *checks, const struct config *config);
 void check_certificate(json_t *checks, const struct config *config);
 void check_state_folder(json_t *checks, const struct config *config);
 
+/* server.c: the one that serves that configuration, or with NULL the one that the variables name.
+ */
+void check_server(json_t *checks, const char *config_path);
+void check_server_or_addresses(json_t *checks, const struct config *config);
+
 /* local.c: each local pool of the configuration, or with NULL the pool of an embedded one. */
 void check_local_pools(json_t *checks, const struct config *config);
 
