@@ -23,16 +23,24 @@ static char *shell_word(const char *text)
     return text_format("'%.*s'", (int)word.size, (const char *)buffer_span(&word).data);
 }
 
-static void print_hints(const char *folder, const char *listen)
+/* With port 0, only the running server knows it. */
+static char *url_word(const char *folder, const struct init_options *options)
+{
+    if (is_host_and_port(options->listen, 1)) {
+        SCOPED(text_drop) char *url = text_format("http://%s", options->listen);
+        return shell_word(url);
+    }
+    const char *state_dir = options->state_dir;
+    SCOPED(text_drop) char *in_folder = text_format("%s/%s", folder, state_dir);
+    SCOPED(text_drop) char *word = shell_word(state_dir[0] == '/' ? state_dir : in_folder);
+    return text_format("\"$(cat %s/" STATE_URL_FILE ")\"", word);
+}
+
+static void print_hints(const char *folder, const struct init_options *options)
 {
     SCOPED(text_drop) char *dir = shell_word(folder);
-    SCOPED(text_drop) char *fixed = text_format("http://%s", listen);
-    SCOPED(text_drop) char *url = NULL;
+    SCOPED(text_drop) char *url = url_word(folder, options);
 
-    if (is_host_and_port(listen, 1))
-        url = shell_word(fixed);
-    else
-        url = text_format("\"$(cat %s/" INIT_STATE_DIR "/" STATE_URL_FILE ")\"", dir);
     dprintf(STDOUT_FILENO,
             "Wrote a configuration and fresh keys to %s. Serve it:\n\n"
             "  ampoule serve --config %s/" INIT_CONFIG_FILE "\n\n"
@@ -55,13 +63,15 @@ static int init(const struct arguments *arguments)
         return arguments_refuse(arguments, "init takes one folder");
     if (options.listen == NULL)
         options.listen = DEFAULT_LISTEN;
+    if (options.state_dir == NULL)
+        options.state_dir = INIT_STATE_DIR;
 
     const char *dir = arguments->operands[0];
     if (failed(config_init(dir, &options, &problem))) {
         say("%s", problem.text);
         return EXIT_FAILURE;
     }
-    print_hints(dir, options.listen);
+    print_hints(dir, &options);
     return EXIT_SUCCESS;
 }
 

@@ -64,8 +64,10 @@ def test_a_cold_pool_serves_though_its_cell_takes_longer_than_a_turn_of_waiting(
     assert len(cells(server)) == 1
 
 
-def test_the_hints_of_init_work_in_a_shell_with_any_port_and_folder(cli):
-    hints = cli("init", "--listen", "127.0.0.1:0", "Bob's home").stdout.decode().splitlines()
+@pytest.mark.parametrize("state", [[], ["--state-dir=its state"], ["--state-dir={}/elsewhere"]])
+def test_the_hints_of_init_work_in_a_shell_with_any_port_and_folder(cli, state):
+    options = ["--listen", "127.0.0.1:0", *(word.format(cli.cwd) for word in state)]
+    hints = cli("init", *options, "Bob's home").stdout.decode().splitlines()
     _serve, *uses = (line for line in hints if line.startswith("  "))
     with cli.serving("Bob's home"):
         env = cli.env | {"PATH": f"{cli.bin}:{cli.env['PATH']}"}
