@@ -2,13 +2,12 @@
 
 import json
 import os
-import re
 import subprocess
 import sys
 import tarfile
 
 import pytest
-from support import cluster
+from support import cluster, manual
 from support.basics import AMPOULE, BUILD, PATIENCE, ROOT
 from support.client import Client
 from support.cluster import kubectl, wait_for
@@ -158,8 +157,8 @@ def test_a_lease_outlives_the_control_planes_pod(installed):
 def test_the_manuals_backup_and_restore_end_every_pod_and_token(installed):
     if installed.overlay != "base":
         pytest.skip("no part of it depends on the runtime")
-    manual = (ROOT / "docs/backup.md").read_text().partition("## On Kubernetes")[2]
-    back_up, restore = re.findall(r"```sh\n(.*?)```", manual, re.DOTALL)
+    back_up = manual.block("docs/backup.md", "umask 077").text
+    restore = manual.block("docs/backup.md", "kubectl -n ampoule scale").text
 
     def follow(script):
         environment = os.environ | {"KUBECONFIG": str(cluster.KUBECONFIG)}

@@ -16,6 +16,7 @@ import tempfile
 from pathlib import Path
 
 import pytest
+from support import manual
 from support.basics import AMPOULE, BUILD, PATIENCE, ROOT, wait_for
 from support.faults import undeletable
 from support.records import cell_ids
@@ -143,6 +144,13 @@ def test_a_pool_passes_as_either_user_and_its_images_sample_keys_are_notes(local
         "a JWT, part of the image: /doc/README",
     }
     assert server.cell_folders() == []
+
+
+def test_the_manuals_commands_pass_a_sound_pool(cli, serve, root):
+    cli.use(serve(pool("graders", root=str(root), warm=0)))
+    shown = manual.run_shell(cli, manual.block("docs/audit.md", "ampoule audit").text).stdout
+    assert set(re.findall(r"^(\w+) +pass$", shown, re.MULTILINE)) == CHECKS
+    assert json.loads(shown.splitlines()[-1])["pool"] == "graders"
 
 
 def test_every_prefix_in_the_source_fails_even_in_the_image(serve, root):

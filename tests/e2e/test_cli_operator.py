@@ -5,6 +5,7 @@ import signal
 import uuid
 
 import pytest
+from support import manual
 from support.basics import PATIENCE, wait_for
 from support.cli import read_until
 from support.faults import lease_with_sleeper, release_into_quarantine, undeletable
@@ -146,8 +147,12 @@ def test_a_cell_that_is_stuck_in_cleanup_is_found_and_written_off(cli, serve):
         assert shortages(cli, server) == {"default": ["cleanup_pending"]}
         assert listed(cli, server, "--phase", "cleanup_pending") == [lease.cell_id]
 
-        cell = ask(cli, server, "cells", lease.cell_id, "--write-off", "host scrapped")["cell"]
-        assert (cell["write_off"], cell["provider_absent"]) == ("host scrapped", False)
+        (cli.cwd / "home").symlink_to(server.dir)
+        find = manual.block("docs/troubleshooting.md", "ampoule cells --config home/ampoule.yaml -")
+        free = manual.block("docs/troubleshooting.md", "# Only once")
+        manual.run_shell(cli, find.text + free.text, {"CELL": lease.cell_id})
+        cell = ask(cli, server, "cells", lease.cell_id)["cell"]
+        assert (cell["write_off"], cell["provider_absent"]) == ("node-7 was scrapped", False)
         assert listed(cli, server, "--phase", "cleanup_pending") == []
         assert listed(cli, server, "--phase", "quarantined") == [lease.cell_id]
 

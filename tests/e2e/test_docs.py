@@ -4,13 +4,13 @@ import re
 
 import pytest
 from support.basics import ROOT
+from support.manual import PAGES
 
-PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])
 SOURCE_FOLDERS = (
     "clients|control-plane|examples|images|launcher|manifests|packaging|shared|sidecar|tests"
 )
 
-each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
 
 
 def anchors(page):
@@ -30,6 +30,18 @@ def test_every_link_leads_somewhere(page):
 def test_every_source_file_that_is_named_exists(page):
     named = re.findall(rf"`((?:{SOURCE_FOLDERS})/[a-z0-9_/.-]+)`", page.read_text())
     assert [path for path in named if not (ROOT / path).exists()] == []
+
+
+def test_every_make_target_that_is_named_exists():
+    """It is all that is checked of the commands that test_docs_examples.py does not run."""
+    manual = "".join(page.read_text() for page in PAGES)
+    named = set(re.findall(r"(?:^|`|sudo )make ([a-z][a-z0-9-]*)(?=[ `\n])", manual, re.MULTILINE))
+    files = [ROOT / "Makefile", *ROOT.glob("*/*.mk"), *ROOT.glob("*/*/build.mk")]
+    rules = re.findall(
+        r"^([a-z0-9 -]+):", "".join(path.read_text() for path in files), re.MULTILINE
+    )
+    assert "demo" in named
+    assert named - set(" ".join(rules).split()) == set()
 
 
 def test_every_test_that_the_security_page_cites_exists():

@@ -4,12 +4,11 @@ import base64
 import hashlib
 import json
 import os
-import re
 import signal
-import subprocess
 
 import pytest
-from support.basics import ROOT, wait_for
+from support import manual
+from support.basics import wait_for
 from support.cli import shell
 from support.client import BINDING
 from support.processes import cell_process
@@ -172,21 +171,15 @@ def test_a_cells_last_words_cannot_steer_the_terminal_of_who_reads_them(serve, v
 
 
 def test_the_documented_commands_verify_a_receipt_and_refuse_a_changed_one(cli):
-    page = (ROOT / "docs/receipts.md").read_text()
-    with_ampoule, with_openssl = re.findall(r"```sh\n(.*?)```", page, re.DOTALL)
-
-    def run(script):
-        env = cli.env | {"PATH": f"{cli.bin}:{cli.env['PATH']}"}
-        command = ["sh", "-ec", script]
-        return subprocess.run(command, cwd=cli.cwd, env=env, input=b"", capture_output=True)
-
-    assert run(with_ampoule).stdout.startswith(b"The receipt verifies.")
-    assert run(with_openssl).returncode == 0
+    with_ampoule = manual.block("docs/receipts.md", "ampoule run").text
+    with_openssl = manual.block("docs/receipts.md", "type=").text
+    assert manual.run_shell(cli, with_ampoule).stdout.startswith("The receipt verifies.")
+    assert manual.run_shell(cli, with_openssl).stdout.endswith("true\n")
 
     envelope = json.loads((cli.cwd / "run.json").read_text())
     envelope["payload"] = list(flips(envelope["payload"]))[25]
     (cli.cwd / "run.json").write_text(json.dumps(envelope))
-    assert run(with_openssl).returncode != 0
+    assert manual.run_shell(cli, with_openssl, check=False).returncode != 0
 
 
 def test_batch_saves_a_receipt_for_each_task(served_cli):
