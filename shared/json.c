@@ -101,10 +101,9 @@ void json_write_sorted(struct buffer *out, const json_t *value)
     append_json(out, value, JSON_COMPACT | JSON_SORT_KEYS);
 }
 
-void json_write_ascii_line(struct buffer *out, const json_t *value)
+void json_write_ascii(struct buffer *out, const json_t *value)
 {
     append_json(out, value, JSON_COMPACT | JSON_ENSURE_ASCII);
-    buffer_append(out, span_of_text("\n"));
 }
 
 const char *json_text(const json_t *value)

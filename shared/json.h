@@ -24,7 +24,7 @@ void json_write(struct buffer *out, const json_t *value);
 void json_write_sorted(struct buffer *out, const json_t *value);
 
 /* For what a terminal may show: plain JSON lets through the C1 controls, which a terminal obeys. */
-void json_write_ascii_line(struct buffer *out, const json_t *value);
+void json_write_ascii(struct buffer *out, const json_t *value);
 
 /* The value as a C string; NULL if it is not a string, or holds a NUL. */
 const char *json_text(const json_t *value);

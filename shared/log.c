@@ -32,11 +32,41 @@ void log_set_level(enum log_level level)
     threshold = level;
 }
 
-static json_t *field_value(const struct log_field *field)
+static bool is_plain(struct span text)
 {
-    if (field->text == NULL)
-        return json_integer(field->number);
-    return json_lossy(span_of(field->text, strnlen(field->text, FIELD_TEXT_MAX)));
+    for (size_t i = 0; i < text.size; i++) {
+        if (text.data[i] < ' ' || text.data[i] > '~' || text.data[i] == '"' || text.data[i] == '\\')
+            return false;
+    }
+    return true;
+}
+
+/* Nearly all text needs no escape, and jansson's search for one would be most of a line's cost. */
+static void append_text(struct buffer *line, const char *text)
+{
+    struct span bytes = span_of(text, strnlen(text, FIELD_TEXT_MAX));
+
+    if (!is_plain(bytes)) {
+        SCOPED(json_drop) json_t *value = json_lossy(bytes);
+        json_write_ascii(line, value);
+        return;
+    }
+    buffer_append(line, span_of_text("\""));
+    buffer_append(line, bytes);
+    buffer_append(line, span_of_text("\""));
+}
+
+static void append_field(struct buffer *line, struct log_field field)
+{
+    buffer_append(line, span_of_text(line->size == 0 ? "{" : ","));
+    append_text(line, field.name);
+    buffer_append(line, span_of_text(":"));
+    if (field.text != NULL) {
+        append_text(line, field.text);
+    } else {
+        SCOPED(json_drop) json_t *number = json_integer(field.number);
+        json_write(line, number);
+    }
 }
 
 void log_event(enum log_level level, const char *event, const struct log_field *fields,
@@ -47,15 +77,16 @@ void log_event(enum log_level level, const char *event, const struct log_field *
     if (level < threshold || level >= LOG_SILENT)
         return;
     struct time_text now = clock_format(clock_wall());
-    SCOPED(json_drop) json_t *entry = NULL;
-    entry = json_pack("{ss ss ss}", "time", now.text, "level", level_names[level], "event", event);
+    SCOPED(buffer_drop) struct buffer line = {0};
+
+    append_field(&line, log_text("time", now.text));
+    append_field(&line, log_text("level", level_names[level]));
+    append_field(&line, log_text("event", event));
     for (size_t i = 0; i < count; i++) {
         if (fields[i].name != NULL)
-            json_object_set_new(entry, fields[i].name, field_value(&fields[i]));
+            append_field(&line, fields[i]);
     }
-
-    SCOPED(buffer_drop) struct buffer line = {0};
-    json_write_ascii_line(&line, entry);
+    buffer_append(&line, span_of_text("}\n"));
     ssize_t written = write(STDERR_FILENO, buffer_span(&line).data, line.size);
     (void)written; /* there is nowhere left to report a log that cannot be written */
 }

@@ -83,7 +83,8 @@ result say_json(const json_t *report, struct problem *problem)
 {
     SCOPED(buffer_drop) struct buffer line = {0};
 
-    json_write_ascii_line(&line, report);
+    json_write_ascii(&line, report);
+    buffer_append(&line, span_of_text("\n"));
     return complain_about(problem, "standard output",
                           file_write_all(STDOUT_FILENO, buffer_span(&line)));
 }

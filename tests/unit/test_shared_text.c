@@ -106,28 +106,45 @@ TEST(a_host_name_is_told_apart_from_a_malformed_address)
     assert_string_equal(parts.host, "service.test");
 }
 
-TEST(no_field_can_forge_a_line_of_the_log)
+/* What is logged with that input, which must be one line of printable ASCII. */
+static json_t *logged_with(const char *input)
 {
     SCOPED(fd_drop) int saved = fcntl(STDERR_FILENO, F_DUPFD_CLOEXEC, 0);
     SCOPED(fd_drop) int capture = memfd_create("log", MFD_CLOEXEC);
     SCOPED(text_drop) char *huge = text_format("%05000d", 0);
     char text[8 * KIB] = {0};
+    json_t *entry = NULL;
 
     assert_int_equal(dup2(capture, STDERR_FILENO), STDERR_FILENO);
     LOG(LOG_DEBUG, "below_the_level", log_number("n", 1));
-    LOG(LOG_WARN, "seen", log_text("input", "\"}\n\x1b\xff\xc2\x9b"), log_text("huge", huge),
-        log_text("empty", ""), log_error(OK));
+    LOG(LOG_WARN, "seen", log_text("input", input), log_text("huge", huge), log_text("empty", ""),
+        log_error(OK));
     assert_int_equal(dup2(saved, STDERR_FILENO), STDERR_FILENO);
     assert_true(pread(capture, text, sizeof(text) - 1, 0) > 0);
 
-    SCOPED(json_drop) json_t *entry = NULL;
     assert_string_equal(strchr(text, '\n'), "\n");
     for (const char *each = text; *each != '\n'; each++)
         assert_in_range(*each, ' ', '~');
     assert_ok(json_read(span_of_text(text), 1, &entry));
+    return entry;
+}
+
+TEST(no_field_can_forge_a_line_of_the_log)
+{
+    SCOPED(json_drop) json_t *entry = logged_with("\"}\n\x1b\xff\xc2\x9b");
+
     assert_string_equal(json_get_text(entry, "input"), "\"}\n\x1b\xef\xbf\xbd\xc2\x9b");
     assert_int_equal(strlen(json_get_text(entry, "huge")), 1024);
     assert_int_equal(json_object_size(entry), 5);
+}
+
+TEST(each_ascii_character_comes_back_from_the_log)
+{
+    for (int character = 1; character < 0x80; character++) {
+        const char input[] = {'a', (char)character, '\0'};
+        SCOPED(json_drop) json_t *entry = logged_with(input);
+        assert_string_equal(json_get_text(entry, "input"), input);
+    }
 }
 
 int main(void)
@@ -142,6 +159,7 @@ int main(void)
         cmocka_unit_test(a_path_counts_its_terminator_and_an_abstract_name_does_not),
         cmocka_unit_test(a_host_name_is_told_apart_from_a_malformed_address),
         cmocka_unit_test(no_field_can_forge_a_line_of_the_log),
+        cmocka_unit_test(each_ascii_character_comes_back_from_the_log),
     };
 
     json_setup();
