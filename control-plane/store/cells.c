@@ -63,7 +63,7 @@ result store_cell_insert(struct store *store, struct cell *cell)
 {
     static const struct query query = {
         columns,
-        "INSERT INTO cells (id, tenant, pool, worker_id, provider, provider_cell_id,"
+        "INSERT OR FAIL INTO cells (id, tenant, pool, worker_id, provider, provider_cell_id,"
         " release_set_id, runtime_class, policy_digest, key_id, phase, generation,"
         " provider_absent, expires_at, deadline, changed_steady, created_at, ready_at)"
         " VALUES (:id, :tenant, :pool, :worker_id, :provider, :provider_cell_id,"
@@ -79,7 +79,7 @@ result store_cell_update(struct store *store, const struct cell *cell)
 {
     static const struct query query = {
         columns,
-        "UPDATE cells SET provider_cell_id = :provider_cell_id, phase = :phase,"
+        "UPDATE OR FAIL cells SET provider_cell_id = :provider_cell_id, phase = :phase,"
         " disposition = :disposition, reason = :reason, detail = :detail,"
         " provider_absent = :provider_absent, evidence = :evidence, write_off = :write_off,"
         " expires_at = :expires_at, deadline = :deadline, changed_steady = :changed_steady,"
@@ -93,7 +93,7 @@ result store_cell_lease(struct store *store, const struct cell *cell)
 {
     static const struct query query = {
         columns,
-        "UPDATE cells SET phase = :phase, generation = :generation, key_id = :key_id,"
+        "UPDATE OR FAIL cells SET phase = :phase, generation = :generation, key_id = :key_id,"
         " deadline = :deadline, changed_steady = :changed_steady, leased_at = :leased_at,"
         " lease_id = :lease_id, claim_id = :claim_id, organization_id = :organization_id,"
         " workspace_id = :workspace_id, thread_id = :thread_id,"

@@ -1,6 +1,8 @@
 /*
  * The tables. Their checks and triggers repeat the lifecycle's rules on purpose: a fault in the
- * code above must fail its transaction, not hand out a used cell.
+ * code above must fail its transaction, not hand out a used cell. They say FAIL, as the writes of
+ * cells do, because the whole transaction is then rolled back: to be able to ABORT one statement
+ * alone, SQLite would first copy each page that it touches.
  *
  * Columns that end in _at hold Unix milliseconds; deadlines and _steady columns hold steady time.
  */
@@ -106,7 +108,7 @@ static const char version_1[] =
 
     "CREATE TRIGGER cells_start_unused BEFORE INSERT ON cells"
     "  WHEN new.phase <> iif(new.pool IS NULL, 'ready', 'provisioning')"
-    "  BEGIN SELECT RAISE(ABORT, 'a cell must start unused'); END;"
+    "  BEGIN SELECT RAISE(FAIL, 'a cell must start unused'); END;"
 
     "CREATE TRIGGER cells_move_forward BEFORE UPDATE OF phase ON cells"
     "  WHEN new.phase <> old.phase AND NOT ("
@@ -116,13 +118,13 @@ static const char version_1[] =
     "    (old.phase = 'leased' AND new.phase = 'stopping') OR"
     "    (old.phase = 'leased' AND new.phase = 'quarantined' AND old.pool IS NULL) OR"
     "    (old.phase = 'stopping' AND new.phase IN ('destroyed', 'quarantined')))"
-    "  BEGIN SELECT RAISE(ABORT, 'not a move of the lifecycle'); END;"
+    "  BEGIN SELECT RAISE(FAIL, 'not a move of the lifecycle'); END;"
 
     "CREATE TRIGGER cells_lease_once BEFORE UPDATE OF lease_id, claim_id, organization_id,"
     "    workspace_id, thread_id, runner_session_id, attestation_digest, lease_expires_at,"
     "    lease_deadline, claim_digest ON cells"
     "  WHEN old.phase <> 'ready' OR new.phase <> 'leased'"
-    "  BEGIN SELECT RAISE(ABORT, 'a cell is leased once'); END;"
+    "  BEGIN SELECT RAISE(FAIL, 'a cell is leased once'); END;"
 
     "CREATE TRIGGER cells_keep_facts BEFORE UPDATE ON cells"
     "  WHEN new.provider_absent < old.provider_absent"
@@ -130,10 +132,10 @@ static const char version_1[] =
     "    OR (old.activation_digest IS NOT NULL"
     "        AND new.activation_digest IS NOT old.activation_digest)"
     "    OR (old.write_off IS NOT NULL AND new.write_off IS NOT old.write_off)"
-    "  BEGIN SELECT RAISE(ABORT, 'a recorded fact cannot change'); END;"
+    "  BEGIN SELECT RAISE(FAIL, 'a recorded fact cannot change'); END;"
 
     "CREATE TRIGGER cells_kept BEFORE DELETE ON cells"
-    "  BEGIN SELECT RAISE(ABORT, 'cells are kept for good'); END;"
+    "  BEGIN SELECT RAISE(FAIL, 'cells are kept for good'); END;"
 
     /* A fence waits (wait_deadline), has a lease, or has neither and is empty for ever. */
     "CREATE TABLE fences ("
@@ -149,10 +151,10 @@ static const char version_1[] =
 
     "CREATE TRIGGER fences_answer_once BEFORE UPDATE ON fences"
     "  WHEN old.wait_deadline IS NULL OR new.wait_deadline IS NOT NULL OR new.digest <> old.digest"
-    "  BEGIN SELECT RAISE(ABORT, 'a fence has one answer'); END;"
+    "  BEGIN SELECT RAISE(FAIL, 'a fence has one answer'); END;"
 
     "CREATE TRIGGER fences_kept BEFORE DELETE ON fences"
-    "  BEGIN SELECT RAISE(ABORT, 'fences are kept for good'); END;";
+    "  BEGIN SELECT RAISE(FAIL, 'fences are kept for good'); END;";
 
 const char *const schema_migrations[] = {version_1};
 const size_t schema_version = COUNT(schema_migrations);

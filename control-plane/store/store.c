@@ -8,6 +8,9 @@
 #include "control-plane/store/schema.h"
 #include "control-plane/store/sql.h"
 
+/* Four times the default: a page that several commits change is then copied back once. */
+#define WAL_PAGES 4000
+
 static const struct column installation_columns[] = {
     {"id", COLUMN_TEXT, MEMBER(installation, id)},
     {"boot_id", COLUMN_TEXT, MEMBER(installation, boot_id)},
@@ -52,6 +55,7 @@ static RESULT make_durable(struct store *store, const char *path, struct problem
         return sql_problem(store->db, path, problem);
     if (!in_wal_mode)
         return complain(problem, ERR_UNAVAILABLE, "%s: its file system cannot hold a WAL", path);
+    sqlite3_wal_autocheckpoint(store->db, WAL_PAGES);
     return OK;
 }
 
