@@ -6,6 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <time.h>
+#include <unistd.h>
 
 #include <openssl/crypto.h>
 #include <openssl/evp.h>
@@ -43,8 +44,8 @@ static char nibble(const uint8_t *bytes, size_t index)
 void uuid_generate(char id[UUID_SIZE])
 {
     uint8_t bytes[16];
-    int status = RAND_bytes(bytes, sizeof(bytes));
-    REQUIRE(status == 1);
+    int status = getentropy(bytes, sizeof(bytes)); /* several times quicker than OpenSSL's */
+    REQUIRE(status == 0);
 
     uint64_t now = (uint64_t)clock_wall();
     for (int i = 0; i < 6; i++)

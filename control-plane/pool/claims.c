@@ -24,16 +24,12 @@ static struct digest request_digest(const struct claim *claim)
 
 const struct pool_config *claim_pool(const struct fleet *fleet, const struct claim *claim)
 {
-    const struct release *wanted = &claim->release;
-
     if (claim->pool[0] != '\0')
         return config_pool(fleet->config, claim->tenant, claim->pool);
     for (size_t i = 0; i < fleet->config->pool_count; i++) {
         const struct pool_config *pool = &fleet->config->pools[i];
         if (text_equal(pool->tenant, claim->tenant) &&
-            text_equal(pool->release.set_id, wanted->set_id) &&
-            text_equal(pool->release.runtime_class, wanted->runtime_class) &&
-            text_equal(pool->release.policy_digest, wanted->policy_digest))
+            release_equal(&pool->release, &claim->release))
             return pool;
     }
     return NULL;

@@ -9,6 +9,17 @@
 
 #define CELL_KEY_SIZE 32
 
+struct signed_release {
+    struct release release;
+    struct secret *signature;
+};
+
+bool release_equal(const struct release *a, const struct release *b)
+{
+    return text_equal(a->set_id, b->set_id) && text_equal(a->runtime_class, b->runtime_class) &&
+           text_equal(a->policy_digest, b->policy_digest);
+}
+
 struct keyring keyring_of(const struct config *config)
 {
     static const char *const purpose[] = {"ampoule-key-id-v1"};
@@ -18,6 +29,7 @@ struct keyring keyring_of(const struct config *config)
     for (size_t i = 0; i < keyring.count; i++) {
         struct signing_key *key = &keyring.keys[i];
         key->secret = config->signing_keys[i];
+        key->last = allocate(sizeof(*key->last));
         SCOPED(secret_drop) struct secret *mac = attestation_mac(key->secret, "", purpose, 1);
         TEXT_COPY(key->id, (const char *)secret_expose(mac).data);
     }
@@ -26,6 +38,10 @@ struct keyring keyring_of(const struct config *config)
 
 void keyring_drop(struct keyring *keyring)
 {
+    for (size_t i = 0; i < keyring->count; i++) {
+        secret_drop(&keyring->keys[i].last->signature);
+        free(keyring->keys[i].last);
+    }
     free(keyring->keys);
     *keyring = (struct keyring){0};
 }
@@ -50,15 +66,25 @@ const struct signing_key *keyring_find_or_current(const struct keyring *keyring,
     return key != NULL ? key : keyring_current(keyring);
 }
 
-static struct secret *signature_of(const struct signing_key *key, const struct release *release)
+/* Borrowed until the next call. Claim after claim names the same release, so the last is kept. */
+static const struct secret *signature_of(const struct signing_key *key,
+                                         const struct release *release)
 {
+    struct signed_release *last = key->last;
     const char *const fields[] = {
         "sandboxwich-sterile-release-v1",
         release->set_id,
         release->runtime_class,
         release->policy_digest,
     };
-    return attestation_mac(key->secret, RELEASE_SIGNATURE_PREFIX, fields, COUNT(fields));
+
+    if (last->signature == NULL || !release_equal(&last->release, release)) {
+        secret_drop(&last->signature);
+        last->release = *release;
+        last->signature =
+            attestation_mac(key->secret, RELEASE_SIGNATURE_PREFIX, fields, COUNT(fields));
+    }
+    return last->signature;
 }
 
 const struct signing_key *keyring_verify(const struct keyring *keyring,
@@ -67,8 +93,7 @@ const struct signing_key *keyring_verify(const struct keyring *keyring,
     SCOPED(secret_drop) struct secret *given = secret_from_json(signature);
 
     for (size_t i = 0; i < keyring->count; i++) {
-        SCOPED(secret_drop) struct secret *expected = signature_of(&keyring->keys[i], release);
-        if (secret_equal(given, expected))
+        if (secret_equal(given, signature_of(&keyring->keys[i], release)))
             return &keyring->keys[i];
     }
     return NULL;
@@ -76,8 +101,7 @@ const struct signing_key *keyring_verify(const struct keyring *keyring,
 
 json_t *key_sign_release(const struct signing_key *key, const struct release *release)
 {
-    SCOPED(secret_drop) struct secret *signature = signature_of(key, release);
-    return secret_json(signature);
+    return secret_json(signature_of(key, release));
 }
 
 static void hkdf_sha256(struct span key, struct span info, uint8_t *out, size_t size)

@@ -8,6 +8,7 @@
 struct signing_key {
     char id[KEY_ID_SIZE]; /* tells keys apart, and nothing about them */
     const struct secret *secret;
+    struct signed_release *last;
 };
 
 /* Borrows its secrets from the configuration. */
@@ -24,6 +25,8 @@ const struct signing_key *keyring_current(const struct keyring *keyring);
 /* NULL if it is not listed. The key of a live lease, or of a pool's live cell, always is. */
 const struct signing_key *keyring_find(const struct keyring *keyring, const char *id);
 const struct signing_key *keyring_find_or_current(const struct keyring *keyring, const char *id);
+
+bool release_equal(const struct release *a, const struct release *b);
 
 /* The listed key that made the signature, or NULL. */
 const struct signing_key *keyring_verify(const struct keyring *keyring,

@@ -10,9 +10,7 @@ static bool share_a_fence(const struct claim *a, const struct claim *b)
 static bool want_the_same(const struct claim *a, const struct claim *b)
 {
     return a != NULL && text_equal(a->tenant, b->tenant) && text_equal(a->pool, b->pool) &&
-           text_equal(a->release.set_id, b->release.set_id) &&
-           text_equal(a->release.runtime_class, b->release.runtime_class) &&
-           text_equal(a->release.policy_digest, b->release.policy_digest);
+           release_equal(&a->release, &b->release);
 }
 
 /* A retry takes the place of its first request, right behind any twin that is still there. */

@@ -39,9 +39,10 @@ TEST(a_signature_covers_each_field_and_where_it_ends)
     changed[2].policy_digest[63] = 'c';
     TEXT_COPY(changed[3].set_id, "set-1k");
     TEXT_COPY(changed[3].runtime_class, "ata_microvm");
-    for (size_t i = 0; i < COUNT(changed); i++)
+    for (size_t i = 0; i < COUNT(changed); i++) {
+        assert_non_null(keyring_verify(&original, &release, signature));
         assert_null(keyring_verify(&original, &changed[i], signature));
-    assert_non_null(keyring_verify(&original, &release, signature));
+    }
     assert_null(keyring_verify(&original, &release, json_null()));
 }
 
@@ -73,7 +74,10 @@ TEST(a_cell_key_forges_nothing_for_another_cell)
     assert_span_is(secret_expose(key), CELL_KEY);
     assert_true(secret_equal(made, of_own));
     assert_false(secret_equal(forged, of_other));
-    signature = key_sign_release(&(struct signing_key){.secret = key}, &release);
+    SCOPED(keyring_drop)
+    struct keyring stolen =
+        keyring_of(&(struct config){.signing_keys = &key, .signing_key_count = 1});
+    signature = key_sign_release(keyring_current(&stolen), &release);
     assert_null(keyring_verify(&original, &release, signature));
 }
 
