@@ -1,6 +1,7 @@
 /* Runs libmicrohttpd on the event loop, and passes news on to the requests that wait for it. */
 #include "control-plane/api/api.h"
 
+#include <poll.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/epoll.h>
@@ -10,9 +11,17 @@
 /* Connections that have been cut off, and that libmicrohttpd has not closed yet. */
 #define CONNECTIONS_CLOSING 32U
 #define TLS_PRIORITIES "SECURE128:-VERS-ALL:+VERS-TLS1.3:+VERS-TLS1.2:-RSA:-SHA1"
-#define CONNECTION_MEMORY (64 * KIB) /* bounds a request's head, and is the upload's buffer */
+/* Bounds a request's head, and is the upload's buffer. All of it is cleared after each request. */
+#define CONNECTION_MEMORY (32 * KIB)
 #define HANGUPS_PER_TURN 64
 #define FLUSH_ROUNDS_MAX 16
+#define GATHER_ROUNDS_MAX 4
+
+static bool has_input(const struct api *api)
+{
+    struct pollfd daemon = {.fd = event_get_fd(api->daemon_event), .events = POLLIN};
+    return poll(&daemon, 1, 0) == 1;
+}
 
 static void run_daemon(void *context)
 {
@@ -20,6 +29,10 @@ static void run_daemon(void *context)
     MHD_UNSIGNED_LONG_LONG delay = 0;
 
     MHD_run(api->daemon);
+    /* Requests that have come in meanwhile share the commit that is due. None is waited for. */
+    for (int round = 0; round < GATHER_ROUNDS_MAX && !LIST_EMPTY(&api->held) && has_input(api);
+         round++)
+        MHD_run(api->daemon);
     if (MHD_get_timeout(api->daemon, &delay) == MHD_YES)
         alarm_set(api->daemon_alarm, (int64_t)delay);
     api->context.needs_turn(api->context.owner);

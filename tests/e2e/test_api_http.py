@@ -147,7 +147,7 @@ def test_unusual_headers_that_are_well_formed_pass(caller):
 
 
 def test_a_head_that_makes_the_buffer_grow_passes(caller):
-    fillers = [f"Filler-{number}:  {'x' * 500}" for number in range(100)]
+    fillers = [f"Filler-{number}:  {'x' * 500}" for number in range(50)]
     for _ in range(2):
         caller.ask("GET /v1/pools", *fillers).expect(200)
 
