@@ -35,6 +35,9 @@ static mbedtls_x509_crt pinned;
 /* ---- What differs between versions ---- */
 
 #if MBEDTLS_VERSION_MAJOR >= 3 && defined(MBEDTLS_SSL_PROTO_TLS1_3)
+#define KEY_TYPE MBEDTLS_PK_ECKEY
+#define AS_SUBJECT(key) (&(key))
+
 static bool choose_protocol(void)
 {
     static const int suites[] = {MBEDTLS_TLS1_3_CHACHA20_POLY1305_SHA256, 0};
@@ -52,6 +55,11 @@ static bool set_serial(mbedtls_x509write_cert *draft)
     return mbedtls_x509write_crt_set_serial_raw(draft, &one, sizeof(one)) == 0;
 }
 #else
+/* Only as ECDSA does a key keep its curve's table from one signature to the next. */
+#define KEY_TYPE MBEDTLS_PK_ECDSA
+#define AS_SUBJECT(key) \
+    (&(mbedtls_pk_context){mbedtls_pk_info_from_type(MBEDTLS_PK_ECKEY), (key).pk_ctx})
+
 static bool choose_protocol(void)
 {
     static const int suites[] = {MBEDTLS_TLS_ECDHE_ECDSA_WITH_CHACHA20_POLY1305_SHA256, 0};
@@ -83,7 +91,7 @@ static int fill_random(void *unused, unsigned char *bytes, size_t size)
 static bool make_key(void)
 {
     mbedtls_pk_init(&private_key);
-    return mbedtls_pk_setup(&private_key, mbedtls_pk_info_from_type(MBEDTLS_PK_ECKEY)) == 0 &&
+    return mbedtls_pk_setup(&private_key, mbedtls_pk_info_from_type(KEY_TYPE)) == 0 &&
            mbedtls_ecp_gen_key(MBEDTLS_ECP_DP_SECP256R1, mbedtls_pk_ec(private_key), fill_random,
                                NULL) == 0;
 }
@@ -97,7 +105,7 @@ static bool make_certificate(char pem[static CERTIFICATE_MAX])
     mbedtls_x509write_crt_init(&draft);
     mbedtls_x509write_crt_set_version(&draft, MBEDTLS_X509_CRT_VERSION_1);
     mbedtls_x509write_crt_set_md_alg(&draft, MBEDTLS_MD_SHA256);
-    mbedtls_x509write_crt_set_subject_key(&draft, &private_key);
+    mbedtls_x509write_crt_set_subject_key(&draft, AS_SUBJECT(private_key));
     mbedtls_x509write_crt_set_issuer_key(&draft, &private_key);
     mbedtls_x509_crt_init(&own_certificate);
     return set_serial(&draft) && mbedtls_x509write_crt_set_subject_name(&draft, NAME) == 0 &&
