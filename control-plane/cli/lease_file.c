@@ -48,6 +48,7 @@ static RESULT parse(struct lease_file *file, struct span text)
     if (size > 0 && !json_is_object(claim))
         return fail(ERR_INVALID, "this is not a lease file, and is left as it is");
     file->claim = json_incref(claim);
+    file->account = json_incref(json_object_get(first, "account"));
     file->claim_size = size - text.size;
     file->answer = take_line(&text);
     return OK;
@@ -90,6 +91,7 @@ void lease_file_drop(struct lease_file *file)
     if (file->path != NULL)
         fd_drop(&file->fd);
     json_drop(&file->claim);
+    json_drop(&file->account);
     json_drop(&file->answer);
 }
 
@@ -123,7 +125,8 @@ static RESULT write_line(const struct lease_file *file, size_t offset, const jso
 result lease_file_save_claim(void *owner, const json_t *claim, struct problem *problem)
 {
     struct lease_file *file = owner;
-    SCOPED(json_drop) json_t *line = json_pack("{so}", CLAIM_KEY, json_deep_copy(claim));
+    SCOPED(json_drop)
+    json_t *line = json_pack("{so sO}", CLAIM_KEY, json_deep_copy(claim), "account", file->account);
 
     json_drop(&file->claim);
     TRY(complain_about(problem, file->path, write_line(file, 0, line, &file->claim_size)));

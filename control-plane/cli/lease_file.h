@@ -1,8 +1,9 @@
 /*
  * A lease that outlives the process which claimed it, in a file that only its owner can read.
  *
- * The first line is the claim, and is durable before it is sent. The second is the answer, with the
- * attestation. The claim's fence gives that answer again, so no crash between the two loses it.
+ * The first line is the claim and whose it is, and is durable before it is sent. The second is the
+ * answer, with the attestation. The claim's fence gives that answer again, so no crash between the
+ * two loses it.
  */
 #pragma once
 
@@ -19,6 +20,7 @@ struct lease_file {
     int fd;
     size_t claim_size; /* in bytes, with its newline */
     json_t *claim;     /* NULL if the file is empty */
+    json_t *account;   /* as the session that makes the claim has it */
     json_t *answer;    /* NULL unless it is there whole */
 };
 

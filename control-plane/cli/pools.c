@@ -17,11 +17,11 @@ static RESULT fetch_as(const struct session *session, struct secret *token, json
 {
     struct session borrowed = *session;
     SCOPED(client_drop) struct client client = client_of(&borrowed, session->cancel);
-    SCOPED(json_drop) json_t *pools = NULL;
+    SCOPED(json_drop) json_t *answer = NULL;
 
     borrowed.token = token;
-    TRY(pools_fetch(&client, &pools, problem));
-    if (json_array_extend(all, pools) != 0)
+    TRY(pools_fetch(&client, &answer, problem));
+    if (json_array_extend(all, json_object_get(answer, "pools")) != 0)
         return complain(problem, ERR_PROTOCOL, "the server's list of pools is malformed");
     return OK;
 }
@@ -36,12 +36,12 @@ result pools_fetch_all(const struct session *session, json_t **pools, struct pro
     return OK;
 }
 
-result pools_fetch(struct client *client, json_t **pools, struct problem *problem)
+result pools_fetch(struct client *client, json_t **answer, struct problem *problem)
 {
     SCOPED(call_drop) struct call call = {.method = "GET", .path = "/pools"};
 
     TRY(client_call(client, &call, problem));
-    *pools = json_incref(json_object_get(call.answer, "pools"));
+    *answer = json_incref(call.answer);
     return OK;
 }
 
@@ -108,11 +108,11 @@ result pools_order(const struct session *session, const char *name, int64_t time
 result pools_check_hope(struct client *client, const char *name, struct pool_watch *watch,
                         struct problem *problem)
 {
-    SCOPED(json_drop) json_t *pools = NULL;
+    SCOPED(json_drop) json_t *answer = NULL;
     const json_t *pool = NULL;
 
-    TRY(pools_fetch(client, &pools, problem));
-    TRY(find_pool(pools, name, &pool, problem));
+    TRY(pools_fetch(client, &answer, problem));
+    TRY(find_pool(json_object_get(answer, "pools"), name, &pool, problem));
     TRY(check_capacity(pool, problem));
 
     const json_t *failure = json_object_get(pool, "last_failure");

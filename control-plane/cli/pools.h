@@ -3,8 +3,8 @@
 
 #include "control-plane/cli/client.h"
 
-/* The array of GET /pools. */
-RESULT pools_fetch(struct client *client, json_t **pools, struct problem *problem);
+/* The answer to GET /pools. */
+RESULT pools_fetch(struct client *client, json_t **answer, struct problem *problem);
 
 /* All that an operator's session can see. With no token of its own, it asks as each tenant. */
 RESULT pools_fetch_all(const struct session *session, json_t **pools, struct problem *problem);

@@ -7,6 +7,7 @@
 #include "control-plane/cli/locate.h"
 #include "control-plane/cli/pools.h"
 #include "control-plane/common/formats.h"
+#include "control-plane/common/members.h"
 
 #define RETRY_SECONDS 60
 #define KEEPALIVE_SECONDS 30
@@ -74,10 +75,19 @@ static RESULT load_token(struct session *session, const char *path, struct probl
 static RESULT fetch_pools(struct session *session, struct problem *problem)
 {
     SCOPED(client_drop) struct client client = client_of(session, session->cancel);
+    SCOPED(json_drop) json_t *answer = NULL;
 
     if (setting("AMPOULE_RETRY_SECONDS") == NULL)
         client.retry_seconds = FIRST_CONTACT_SECONDS;
-    return pools_fetch(&client, &session->pools, problem);
+    TRY(pools_fetch(&client, &answer, problem));
+
+    const struct member account[] = {
+        {"installation_id", json_share(answer, "installation_id")},
+        {"tenant", json_share(answer, "tenant")},
+    };
+    session->account = object_of(account, COUNT(account));
+    session->pools = json_share(answer, "pools");
+    return OK;
 }
 
 static RESULT begin(struct session *session, const char *purpose, int64_t retry_seconds,
@@ -182,6 +192,7 @@ void session_drop(struct session *session)
     config_drop(&session->config);
     secret_drop(&session->token);
     json_drop(&session->pools);
+    json_drop(&session->account);
 }
 
 bool session_close(struct session *session)

@@ -18,8 +18,9 @@ struct session {
     int64_t retry_seconds;
     int64_t keepalive_seconds; /* 0 if leases are to outlive this process */
     struct embedded embedded;
-    int cancel;    /* a latch: the work is to stop */
-    json_t *pools; /* as they were at the start */
+    int cancel;      /* a latch: the work is to stop */
+    json_t *pools;   /* as they were at the start */
+    json_t *account; /* {installation_id, tenant}, which no new URL or token changes */
 };
 
 /*
@@ -37,8 +38,8 @@ RESULT session_open_shared(struct session *session, const char *purpose, struct 
 
 /*
  * For the commands that look at a control plane: the one that serves that configuration, or with
- * NULL AMPOULE_URL's. It contacts nothing, and leaves `pools` empty. The token is NULL if the
- * configuration has none for an operator.
+ * NULL AMPOULE_URL's. It contacts nothing, and leaves `pools` and `account` empty. The token is
+ * NULL if the configuration has none for an operator.
  */
 RESULT session_open_operator(struct session *session, const char *config_path,
                              struct problem *problem);

@@ -1,5 +1,7 @@
 #include "control-plane/cli/tenure.h"
 
+#include "control-plane/common/members.h"
+
 result tenure_check_usage(const struct arguments *arguments, struct problem *problem)
 {
     const struct command *command = arguments->command;
@@ -20,12 +22,30 @@ result tenure_connect(struct tenure *tenure, const struct arguments *arguments,
     return OK;
 }
 
+/*
+ * Any other control plane or tenant would say that an unanswered claim has got nothing, and the
+ * only way to its lease would then be removed or overwritten.
+ */
+static RESULT settle_account(struct lease_file *file, json_t *ours, struct problem *problem)
+{
+    if (file->claim == NULL)
+        file->account = json_incref(ours);
+    if (file->answer != NULL || json_equal(file->account, ours))
+        return OK;
+    return complain(problem, ERR_CONFLICT,
+                    "%s holds an unfinished claim of tenant %s at installation %s; set AMPOULE_URL "
+                    "and AMPOULE_TOKEN_FILE to theirs, or remove the file if they are gone",
+                    file->path, json_get_text_or(file->account, "tenant", "-"),
+                    json_get_text_or(file->account, "installation_id", "-"));
+}
+
 result tenure_open_file(struct tenure *tenure, const struct arguments *arguments,
                         enum lease_access access, struct problem *problem)
 {
     const char *path = argument_text(arguments, "lease");
 
     TRY(lease_file_open(&tenure->file, path, access, problem));
+    TRY(settle_account(&tenure->file, tenure->session.account, problem));
     if (tenure->file.answer == NULL && access == LEASE_READ)
         return complain(problem, ERR_CONFLICT,
                         "%s holds no lease yet; `ampoule claim` finishes one that was cut short",

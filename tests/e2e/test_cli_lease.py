@@ -93,6 +93,24 @@ def test_a_crash_before_the_answer_is_saved_loses_no_lease(served_cli):
     assert cell_ids(cli.server, phase="leased") == [held(cli).cell_id] != [granted.cell_id]
 
 
+def test_an_unfinished_claim_is_left_alone_by_another_server_or_tenant(served_cli, serve):
+    cli, other = served_cli, serve(pool(target=1, warm=0))
+    granted = kill_a_claim_that_was_granted(cli)
+    before = (cli.cwd / "cell.lease").read_bytes()
+    other_server = {name: other.env[name] for name in ("AMPOULE_URL", "AMPOULE_TOKEN_FILE")}
+    other_tenant = {"AMPOULE_TOKEN_FILE": str(cli.server.dir / "globex.token")}
+
+    for command, env in (
+        ("release", other_server),
+        ("release", other_tenant),
+        ("claim", other_server),
+    ):
+        assert "unfinished claim of tenant acme" in refusal(cli(command, *FILE, env=env))
+        assert (cli.cwd / "cell.lease").read_bytes() == before
+    assert cli("release", *FILE).returncode == 0
+    assert granted.status()["provider_absent"]
+
+
 def test_a_claim_that_fails_leaves_no_file_and_no_lease(cli, serve):
     server = cli.use(serve(pool(target=1, max_lease_seconds=100)))
     assert "max_lease_seconds" in refusal(cli("claim", *FILE, "--seconds", "101"))
@@ -101,7 +119,7 @@ def test_a_claim_that_fails_leaves_no_file_and_no_lease(cli, serve):
     assert "needs --lease" in refusal(cli("claim"), 2)
 
     # Room for the claim, and not for its answer.
-    limited = ("sh", "-c", 'trap "" XFSZ; exec prlimit --fsize=400 "$@"', "sh")
+    limited = ("sh", "-c", 'trap "" XFSZ; exec prlimit --fsize=512 "$@"', "sh")
     assert "File too large" in refusal(cli("claim", *FILE, wrapper=limited))
     assert len(cell_ids(server, phase="destroyed")) == 1
     assert list(cli.cwd.iterdir()) == []

@@ -84,6 +84,11 @@ result handle_pools(struct request *request)
         TRY(fleet_pool_status(fleet, pool, &status));
         json_array_append_new(pools, view_pool(fleet, pool, &status));
     }
-    reply(request, 200, json_pack("{sO}", "pools", pools));
+    const struct member members[] = {
+        {"installation_id", json_string(request->context->installation_id)},
+        {"tenant", json_text_or_null(request->caller.tenant)},
+        {"pools", json_incref(pools)},
+    };
+    reply(request, 200, object_of(members, COUNT(members)));
     return OK;
 }
