@@ -89,6 +89,14 @@ def test_destdir_stages_everything_and_is_written_nowhere(made):
     assert [path for path in root.rglob("*") if path.stat().st_mode & 0o026 != 0o004] == []
 
 
+def test_the_installed_manual_links_only_to_what_is_installed(made):
+    pages = list((made / "prefix/share/doc/ampoule").rglob("*.md"))
+    assert pages
+    for page in pages:
+        for target in re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text()):
+            assert (page.parent / target).exists(), f"{page.name} links to {target}"
+
+
 def test_uninstall_removes_every_file(made):
     assert (made / "emptied/opt/a/bin").is_dir()
     assert list((made / "emptied").rglob("*ampoule*")) == []
