@@ -6,7 +6,7 @@
 #include <unistd.h>
 
 #include "control-plane/cli/command.h"
-#include "control-plane/cli/say.h"
+#include "control-plane/cli/terminal/say.h"
 #include "shared/json.h"
 #include "shared/self.h"
 

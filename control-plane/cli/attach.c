@@ -6,7 +6,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "control-plane/cli/interrupt.h"
+#include "control-plane/cli/terminal/interrupt.h"
 
 #define INPUT_CHUNK_MAX MIB
 

@@ -1,7 +1,7 @@
 /* Connects this process's standard streams and signals to a command in a cell. */
 #pragma once
 
-#include "control-plane/cli/execution.h"
+#include "control-plane/cli/client/execution.h"
 
 /*
  * Starts the request and returns once the command has its result, whether or not standard input has

@@ -7,8 +7,8 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "control-plane/cli/interrupt.h"
-#include "control-plane/cli/say.h"
+#include "control-plane/cli/terminal/interrupt.h"
+#include "control-plane/cli/terminal/say.h"
 
 #define OPTIONS_MAX 24
 #define FIRST_OPTION 256 /* what getopt_long returns for option 0; past every character */

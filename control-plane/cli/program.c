@@ -5,8 +5,8 @@
 #include <string.h>
 
 #include "control-plane/cli/attach.h"
-#include "control-plane/cli/interrupt.h"
-#include "control-plane/cli/say.h"
+#include "control-plane/cli/terminal/interrupt.h"
+#include "control-plane/cli/terminal/say.h"
 
 #define EXIT_TIMED_OUT 124
 

@@ -1,8 +1,8 @@
 /* The command that `run` or `exec` is given, run with this process's streams and exit code. */
 #pragma once
 
+#include "control-plane/cli/client/execution.h"
 #include "control-plane/cli/command.h"
-#include "control-plane/cli/execution.h"
 
 /* clang-format off */
 #define PROGRAM_OPTIONS \

@@ -3,8 +3,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "control-plane/cli/artifacts.h"
-#include "control-plane/cli/say.h"
+#include "control-plane/cli/client/artifacts.h"
+#include "control-plane/cli/terminal/say.h"
 #include "control-plane/common/tree.h"
 
 #define ARTIFACT_MIB_DEFAULT 4096

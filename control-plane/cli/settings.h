@@ -1,8 +1,8 @@
 /* The options that the commands which use cells have in common. */
 #pragma once
 
+#include "control-plane/cli/client/copy_in.h"
 #include "control-plane/cli/command.h"
-#include "control-plane/cli/copy_in.h"
 
 #define TIMEOUT_SECONDS_MAX (365 * 86400)
 

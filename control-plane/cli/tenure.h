@@ -1,8 +1,8 @@
 /* What `claim`, `exec`, `copy` and `release` each hold while they work on a lease file's lease. */
 #pragma once
 
+#include "control-plane/cli/client/lease_file.h"
 #include "control-plane/cli/command.h"
-#include "control-plane/cli/lease_file.h"
 
 /* clang-format off */
 #define LEASE_OPTION {"lease", "FILE", "the file that holds the lease; required"}

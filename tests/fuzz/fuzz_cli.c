@@ -2,8 +2,8 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "control-plane/cli/execution.h"
-#include "control-plane/cli/results.h"
+#include "control-plane/cli/batch/results.h"
+#include "control-plane/cli/client/execution.h"
 #include "control-plane/common/formats.h"
 #include "shared/file.h"
 #include "tests/fuzz/fuzz.h"
