@@ -79,9 +79,9 @@ void log_event(enum log_level level, const char *event, const struct log_field *
     struct time_text now = clock_format(clock_wall());
     SCOPED(buffer_drop) struct buffer line = {0};
 
-    append_field(&line, log_text("time", now.text));
-    append_field(&line, log_text("level", level_names[level]));
-    append_field(&line, log_text("event", event));
+    append_field(&line, (struct log_field){.name = "time", .text = now.text});
+    append_field(&line, (struct log_field){.name = "level", .text = level_names[level]});
+    append_field(&line, (struct log_field){.name = "event", .text = event});
     for (size_t i = 0; i < count; i++) {
         if (fields[i].name != NULL)
             append_field(&line, fields[i]);
