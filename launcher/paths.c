@@ -49,10 +49,3 @@ bool directory_next_number(DIR *directory, int *number)
     }
     return false;
 }
-
-void directory_drop(DIR **directory)
-{
-    if (*directory != NULL)
-        closedir(*directory);
-    *directory = NULL;
-}

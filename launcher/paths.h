@@ -4,7 +4,7 @@
 #include <dirent.h>
 #include <sys/stat.h>
 
-#include "shared/result.h"
+#include "shared/file.h"
 
 /* Names where relative paths start from now on. */
 void path_set_workdir(const char *workdir);
@@ -20,6 +20,3 @@ RESULT path_check_regular(const struct stat *status);
 
 /* Skips to the next entry whose name is a number, as in /proc. False at the end. */
 bool directory_next_number(DIR *directory, int *number);
-
-/* For SCOPED. */
-void directory_drop(DIR **directory);

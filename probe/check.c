@@ -31,13 +31,11 @@ static void append(struct check *check, enum verdict verdict, const char *text)
 
 void check_add(struct check *check, enum verdict verdict, const char *format, ...)
 {
-    SCOPED(text_drop) char *text = NULL;
     va_list arguments;
 
     va_start(arguments, format);
-    int length = vasprintf(&text, format, arguments);
+    SCOPED(text_drop) char *text = text_format_list(format, arguments);
     va_end(arguments);
-    REQUIRE(length >= 0);
 
     bool is_secret = shapes_find(span_of_text(text), false) != 0;
     pthread_mutex_lock(&lock);

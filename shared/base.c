@@ -27,14 +27,20 @@ char *text_clone(const char *text)
     return clone;
 }
 
-char *text_format(const char *format, ...)
+char *text_format_list(const char *format, va_list arguments)
 {
     char *text = NULL;
+    int length = vasprintf(&text, format, arguments);
+    REQUIRE(length >= 0);
+    return text;
+}
+
+char *text_format(const char *format, ...)
+{
     va_list arguments;
     va_start(arguments, format);
-    int length = vasprintf(&text, format, arguments);
+    char *text = text_format_list(format, arguments);
     va_end(arguments);
-    REQUIRE(length >= 0);
     return text;
 }
 

@@ -1,6 +1,7 @@
 /* What every file needs: scoped cleanup, invariants and allocation. */
 #pragma once
 
+#include <stdarg.h>
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
@@ -25,6 +26,8 @@ _Noreturn void invariant_broken(const char *file, int line);
 __attribute__((returns_nonnull)) void *allocate(size_t size);
 __attribute__((returns_nonnull)) char *text_clone(const char *text);
 __attribute__((returns_nonnull)) PRINTF(1, 2) char *text_format(const char *format, ...);
+__attribute__((returns_nonnull))
+PRINTF(1, 0) char *text_format_list(const char *format, va_list arguments);
 
 /* Copies as much as fits and always terminates. NULL is the empty text. */
 void text_copy(char *to, size_t capacity, const char *from);

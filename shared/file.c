@@ -57,3 +57,10 @@ result file_create(const char *path, mode_t mode, struct span bytes)
         return fail_system("cannot create the file");
     return file_write_all(fd, bytes);
 }
+
+void directory_drop(DIR **directory)
+{
+    if (*directory != NULL)
+        closedir(*directory);
+    *directory = NULL;
+}

@@ -1,6 +1,7 @@
 /* Small files, read and written whole. */
 #pragma once
 
+#include <dirent.h>
 #include <sys/types.h>
 
 #include "shared/buffer.h"
@@ -20,3 +21,6 @@ RESULT file_write_all(int fd, struct span bytes);
 
 /* Makes a new file with exactly that mode, whatever the umask. Refuses a path that exists. */
 RESULT file_create(const char *path, mode_t mode, struct span bytes);
+
+/* For SCOPED. */
+void directory_drop(DIR **directory);

@@ -268,8 +268,8 @@ result store_cell_each_group(struct store *store, store_visitor *visit, void *co
         group_columns,
         "SELECT tenant, pool, phase, count(*) AS count, min(stopping_at) AS oldest"
         " FROM " HOLDING " GROUP BY tenant, pool, phase"
-        " UNION ALL SELECT tenant, pool, phase, count(*), NULL FROM cells INDEXED BY cells_due"
-        " WHERE deadline IS NOT NULL AND pool IS NULL GROUP BY tenant, phase",
+        " UNION ALL SELECT tenant, pool, phase, count(*), NULL FROM " WITH_WORKERS
+        " GROUP BY tenant, phase",
     };
     struct cell_group group = {0};
     return query_each(store, &query, &group, visit, context);

@@ -42,7 +42,7 @@ static void check_identity(const char *text)
     SCOPED(text_drop) char *stat = text_format("7 (%.*s) " STAT_FIELDS, NAME_SIZE_MAX, text);
     SCOPED(text_drop) char *truth = text_format("pid=%d,start=2222,boot=b", getpid());
     SCOPED(text_drop) char *forged = text_format("pid=%d,%s", getpid(), text);
-    char noted[NOTE_SIZE];
+    char noted[NOTE_TEXT_SIZE];
 
     kernel_text = stat;
     remove_note();

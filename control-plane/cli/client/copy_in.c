@@ -12,6 +12,7 @@
 #include "control-plane/cli/client/lease_file.h"
 #include "control-plane/common/formats.h"
 #include "control-plane/common/url.h"
+#include "shared/file.h"
 
 #define ITEMS_MAX 1000000
 #define HELPER_TIMEOUT SECONDS(60)
@@ -44,12 +45,6 @@ static RESULT add_item(struct copy_plan *plan, const char *local, const char *re
     return OK;
 }
 
-static void folder_close(DIR **folder)
-{
-    if (*folder != NULL)
-        closedir(*folder);
-}
-
 /* NOLINTNEXTLINE(misc-no-recursion): PATH_MAX bounds the depth */
 static RESULT add_tree(struct copy_plan *plan, const char *local, const char *remote, bool is_top,
                        struct problem *problem)
@@ -61,7 +56,7 @@ static RESULT add_tree(struct copy_plan *plan, const char *local, const char *re
     if (!S_ISDIR(status.st_mode))
         return complain_about(problem, local, add_item(plan, local, remote, status.st_mode));
 
-    SCOPED(folder_close) DIR *folder = opendir(local);
+    SCOPED(directory_drop) DIR *folder = opendir(local);
     size_t count_before = plan->count;
     while (folder != NULL) {
         errno = 0;

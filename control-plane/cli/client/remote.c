@@ -16,13 +16,11 @@
 
 char *remote_path(const struct remote *remote, const char *format, ...)
 {
-    SCOPED(text_drop) char *rest = NULL;
     va_list arguments;
 
     va_start(arguments, format);
-    int length = vasprintf(&rest, format, arguments);
+    SCOPED(text_drop) char *rest = text_format_list(format, arguments);
     va_end(arguments);
-    REQUIRE(length >= 0);
     return text_format("/sterile-cell-leases/%s%s", remote->lease_id, rest);
 }
 

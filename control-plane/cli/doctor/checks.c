@@ -13,13 +13,12 @@ const char *const check_verdict_names[CHECK_VERDICT_COUNT] = {
 void checks_add(json_t *checks, const char *name, enum check_verdict verdict, const char *remedy,
                 const char *format, ...)
 {
-    SCOPED(text_drop) char *text = NULL;
     va_list arguments;
 
     va_start(arguments, format);
-    int length = vasprintf(&text, format, arguments);
+    SCOPED(text_drop) char *text = text_format_list(format, arguments);
     va_end(arguments);
-    REQUIRE(length >= 0 && (verdict == CHECK_PASS) == (remedy == NULL));
+    REQUIRE((verdict == CHECK_PASS) == (remedy == NULL));
     json_array_append_new(
         checks, json_pack("{ss ss so so}", "name", name, "verdict", check_verdict_names[verdict],
                           "text", json_lossy(span_of_text(text)), "remedy",

@@ -168,7 +168,7 @@ static void start_sidecar_when_due(struct local_cell *cell)
 static void on_report(evutil_socket_t fd, short why, void *argument)
 {
     struct local_cell *cell = argument;
-    char text[NOTE_SIZE] = "";
+    char text[NOTE_TEXT_SIZE] = "";
 
     (void)why;
     bool has_text = read(fd, text, sizeof(text) - 1) > 0;

@@ -21,11 +21,11 @@ static RESULT set(const char *cgroup, const char *name, const char *value)
 }
 
 /* Empty if it cannot be read. */
-static const char *get(const char *cgroup, const char *name, char text[NOTE_SIZE])
+static const char *get(const char *cgroup, const char *name, char text[NOTE_TEXT_SIZE])
 {
     SCOPED(text_drop) char *path = text_format("%s/%s", cgroup, name);
 
-    return failed(kernel_read(path, text, NOTE_SIZE)) ? "" : text;
+    return failed(kernel_read(path, text, NOTE_TEXT_SIZE)) ? "" : text;
 }
 
 /* Our cgroup's folder, from the line of /proc/self/cgroup that has the label, if it is writable. */
@@ -60,7 +60,7 @@ static bool enter_leaf(const char *parent)
 {
     SCOPED(text_drop) char *leaf = text_format("%s/" OWN_LEAF, parent);
     SCOPED(text_drop) char *only_us = text_format("%d\n", getpid());
-    char text[NOTE_SIZE];
+    char text[NOTE_TEXT_SIZE];
 
     if (!strstr(get(parent, "cgroup.controllers", text), "memory") ||
         !text_equal(get(parent, "cgroup.procs", text), only_us) ||
@@ -76,7 +76,7 @@ static bool enter_leaf(const char *parent)
 static bool share_memory_out(struct cgroups *cgroups)
 {
     char *last = strrchr(cgroups->parent, '/');
-    char text[NOTE_SIZE];
+    char text[NOTE_TEXT_SIZE];
 
     /* A service manager may have started us in the leaf. */
     if (text_equal(last, "/" OWN_LEAF)) {
@@ -101,7 +101,7 @@ void cgroups_open(struct cgroups *cgroups)
 
 void cgroups_close(struct cgroups *cgroups)
 {
-    char text[NOTE_SIZE];
+    char text[NOTE_TEXT_SIZE];
 
     /* Cells that outlive us keep their limits. */
     if (cgroups->has_moved &&
@@ -135,8 +135,8 @@ result cgroup_make(const struct cgroups *cgroups, const char *folder, const char
 
 bool cgroup_saw_oom_kill(const char *folder)
 {
-    char path[NOTE_SIZE];
-    char text[NOTE_SIZE];
+    char path[NOTE_TEXT_SIZE];
+    char text[NOTE_TEXT_SIZE];
 
     return !failed(note_read(folder, CGROUP_NOTE, path)) &&
            (number_after(get(path, "memory.events", text), "\noom_kill ") > 0 ||
@@ -145,7 +145,7 @@ bool cgroup_saw_oom_kill(const char *folder)
 
 result cgroup_remove(const char *folder)
 {
-    char path[NOTE_SIZE];
+    char path[NOTE_TEXT_SIZE];
     result outcome = note_read(folder, CGROUP_NOTE, path);
 
     if (failed(outcome))

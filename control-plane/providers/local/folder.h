@@ -4,7 +4,7 @@
 #include "shared/buffer.h"
 #include "shared/result.h"
 
-#define NOTE_SIZE 1024
+#define NOTE_TEXT_SIZE 1024
 
 /* The folders in which the two programs publish their certificates. */
 #define LAUNCHER_FOLDER "launcher"
@@ -16,7 +16,7 @@
  * Writing one allocates nothing. Reading one that is absent fails with ERR_NOT_FOUND.
  */
 RESULT note_write(const char *folder, const char *name, const char *text);
-RESULT note_read(const char *folder, const char *name, char text[NOTE_SIZE]);
+RESULT note_read(const char *folder, const char *name, char text[NOTE_TEXT_SIZE]);
 
 /* Opens a file in the folder, close-on-exec, as open(2) does. */
 int folder_open(const char *folder, const char *name, int flags);

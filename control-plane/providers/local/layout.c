@@ -7,6 +7,7 @@
 #include <sys/stat.h>
 
 #include "control-plane/providers/local/folder.h"
+#include "shared/file.h"
 
 static const char *const scratch_folders[] = {"/workspace", "/tmp", "/var/tmp", CELL_HOME,
                                               "/dev/shm"};
@@ -26,7 +27,8 @@ static const char passwd[] = CELL_USER ":x:" CELL_UID ":" CELL_UID "::" CELL_HOM
 static const char group[] = CELL_USER ":x:" CELL_UID ":\nnogroup:x:65534:\n";
 static const char hosts[] = "127.0.0.1 localhost " CELL_HOSTNAME "\n::1 localhost\n";
 
-bool path_is_within(const char *path, const char *folder)
+/* Whether the path is the folder or lies beneath it, going by the text alone. */
+static bool path_is_within(const char *path, const char *folder)
 {
     size_t size = strlen(folder);
 
@@ -57,7 +59,7 @@ static void place_entry(struct layout *layout, enum place_kind kind, const char 
                         const char *target)
 {
     SCOPED(text_drop) char *source = text_format("%s%s", base, target);
-    char link[NOTE_SIZE];
+    char link[NOTE_TEXT_SIZE];
     result outcome = note_read(base, target, link);
 
     if (!failed(outcome))
@@ -93,18 +95,12 @@ static bool lacks_mount_point(const struct layout *layout, const char *root, con
     return false;
 }
 
-static void folder_close(DIR **folder)
-{
-    if (*folder)
-        closedir(*folder);
-}
-
 /* The root is never written, so a folder of it that lacks a mount point is shown entry by entry. */
 /* NOLINTNEXTLINE(misc-no-recursion): no deeper than the longest target */
 static RESULT place_root(struct layout *layout, const char *root, const char *folder)
 {
     SCOPED(text_drop) char *path = text_format("%s%s", root, folder);
-    SCOPED(folder_close) DIR *entries = opendir(path);
+    SCOPED(directory_drop) DIR *entries = opendir(path);
 
     if (!entries)
         return fail_system("cannot read the root folder");

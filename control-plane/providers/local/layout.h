@@ -47,6 +47,3 @@ struct layout {
 RESULT layout_plan(const json_t *shape, const char *launcher, const char *folder,
                    struct layout *layout);
 void layout_drop(struct layout *layout);
-
-/* Whether the path is the folder or lies beneath it, going by the text alone. */
-bool path_is_within(const char *path, const char *folder);

@@ -44,20 +44,20 @@ static RESULT read_stat(pid_t pid, enum stat_field field, unsigned long long *va
     return OK;
 }
 
-static RESULT identify(pid_t pid, char identity[NOTE_SIZE])
+static RESULT identify(pid_t pid, char identity[NOTE_TEXT_SIZE])
 {
     char boot_id[BOOT_ID_SIZE];
     unsigned long long start_time = 0;
 
     TRY(kernel_read("/proc/sys/kernel/random/boot_id", boot_id, sizeof(boot_id)));
     TRY(read_stat(pid, STAT_START_TIME, &start_time));
-    (void)snprintf(identity, NOTE_SIZE, "pid=%d,start=%llu,boot=%s", pid, start_time, boot_id);
+    (void)snprintf(identity, NOTE_TEXT_SIZE, "pid=%d,start=%llu,boot=%s", pid, start_time, boot_id);
     return OK;
 }
 
 result process_note(const char *folder, const char *name, pid_t pid)
 {
-    char identity[NOTE_SIZE];
+    char identity[NOTE_TEXT_SIZE];
 
     TRY(identify(pid, identity));
     return note_write(folder, name, identity);
@@ -78,8 +78,8 @@ static RESULT hold(struct process *process, pid_t pid)
 
 result process_recall(struct process *process, const char *folder, const char *name)
 {
-    char noted[NOTE_SIZE];
-    char actual[NOTE_SIZE] = "";
+    char noted[NOTE_TEXT_SIZE];
+    char actual[NOTE_TEXT_SIZE] = "";
     result outcome = note_read(folder, name, noted);
 
     if (!failed(outcome)) {

@@ -226,7 +226,7 @@ result programs_start_sidecar(const struct blueprint *blueprint, const struct pr
 int64_t programs_status(const char *folder, const char *label)
 {
     SCOPED(text_drop) char *path = text_format("%s/" STATUS_FILE, folder);
-    char text[NOTE_SIZE];
+    char text[NOTE_TEXT_SIZE];
 
     return failed(kernel_read(path, text, sizeof(text))) ? -1 : number_after(text, label);
 }

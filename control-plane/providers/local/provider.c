@@ -113,7 +113,7 @@ static RESULT remove_certificates(const struct local_cell *cell)
 
 static enum verdict judge_caller(struct local_cell *cell, const struct secret *token)
 {
-    char digest[NOTE_SIZE];
+    char digest[NOTE_TEXT_SIZE];
 
     if (!cell || failed(note_read(cell->blueprint.folder, TOKEN_NOTE, digest)) ||
         !secret_has_digest(token, digest))
@@ -226,7 +226,7 @@ static char *find_bwrap(void)
 
 static bool has_every_uid(void)
 {
-    char map[NOTE_SIZE];
+    char map[NOTE_TEXT_SIZE];
 
     return !failed(kernel_read("/proc/self/uid_map", map, sizeof(map))) &&
            strstr(map, " 4294967295\n");
