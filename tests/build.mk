@@ -8,7 +8,9 @@ PYTHON_REQUIREMENTS += scripts/python-tools.txt
 PYTHON_TYPED += $(shell find examples -name '*.py' 2>/dev/null)
 
 PYTEST = AMPOULE_BUILD=$(abspath $(BUILD)) $(VENV)/bin/pytest
-PYTEST_ARGS ?= --numprocesses 2
+PYTEST_ARGS ?= --numprocesses $(WORKERS) --dist worksteal $(if $(SANITIZE),-m 'not bulk')
+WORKERS = 2
+test-e2e: WORKERS = 4 # these tests spend half of their time waiting
 
 UNIT_TESTS := $(patsubst %.c,$(BUILD)/%,$(sort $(wildcard tests/unit/test_*.c)))
 UNIT_SUPPORT := $(filter-out tests/unit/test_%,$(wildcard tests/unit/*.c))

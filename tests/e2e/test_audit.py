@@ -119,6 +119,7 @@ def root(outside):
     return root
 
 
+@pytest.mark.bulk
 def test_a_stock_pool_passes_and_nothing_is_left(cli):
     # It reads all of the host's /usr.
     report = report_of(cli("audit", "--json", patience=12 * PATIENCE))

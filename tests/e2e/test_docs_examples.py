@@ -90,7 +90,13 @@ def checkout(cli):
     return cli
 
 
-@pytest.mark.parametrize("page", sorted({each.page for each in FOLLOWED}))
+PAGES = [
+    pytest.param(page, marks=pytest.mark.bulk if page.endswith("python.md") else ())
+    for page in sorted({each.page for each in FOLLOWED})
+]
+
+
+@pytest.mark.parametrize("page", PAGES)
 def test_a_reader_can_follow_the_page(checkout, page):
     blocks = [each for each in FOLLOWED if each.page == page]
     assert {each.language for each in blocks} <= set(AS_SHELL), "mark what is not code as text"

@@ -33,6 +33,7 @@ def assert_164_clean_cells(results):
     assert {(r["state"], r["provider_absent"]) for r in results} == {("destroyed", True)}
 
 
+@pytest.mark.bulk
 @needs_data
 def test_all_164_canonical_solutions_pass_each_in_its_own_cell(any_cli):
     results = evaluate(any_cli, HUMANEVAL).values()
@@ -40,6 +41,7 @@ def test_all_164_canonical_solutions_pass_each_in_its_own_cell(any_cli):
     assert_164_clean_cells(results)
 
 
+@pytest.mark.bulk
 @needs_data
 def test_no_empty_body_passes(cli):
     results = evaluate(cli, HUMANEVAL, "--empty").values()

@@ -56,6 +56,7 @@ def test_inspects_self_check_passes(server):
     assert_self_check_passes()
 
 
+@pytest.mark.bulk
 def test_twenty_samples_run_at_once_each_in_its_own_cell(serve):
     """No command can end until all twenty are running, and each must see only its own file."""
     server = serve(pool(target=20, warm=0))
@@ -73,6 +74,7 @@ def test_twenty_samples_run_at_once_each_in_its_own_cell(serve):
     assert "swla1_" not in log.model_dump_json()
 
 
+@pytest.mark.bulk
 def test_the_example_queues_at_the_capacity_of_the_pool_that_it_is_given(serve):
     serve(pool(target=0, warm=0), pool("small", target=2))
     example = os.path.relpath(ROOT / "examples/inspect/count_words.py")
@@ -122,6 +124,7 @@ def test_a_lost_cell_fails_its_sample_and_is_not_scored(serve):
     assert sample.store["ampoule"]["status"]["provider_absent"]
 
 
+@pytest.mark.bulk
 def test_tools_that_inspect_injects_work_without_root(server):
     @solver
     def use_them():

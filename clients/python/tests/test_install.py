@@ -32,6 +32,7 @@ def git_url(checkout):
     return f"git+{checkout.as_uri()}#subdirectory=clients/python"
 
 
+@pytest.mark.bulk
 @pytest.mark.parametrize("source", [wheel, git_url])
 def test_the_installed_package_runs_a_command(server, tmp_path, source):
     checkout, site = tmp_path / "checkout", tmp_path / "site"
