@@ -101,6 +101,7 @@ def test_no_credential_is_in_the_database_its_wal_or_the_debug_log():
         lease.release().expect(202)
         worker.report("destroy", external).expect(200)
         lease.ending()
+        server.wait_for_counts(ready=1)  # a cell's folder changes until then
         assert server.stop() == 0
         assert holders(server, needles) == set()
         assert {"ampoule.db", "log"} <= holders(server, [lease.cell_id.encode()])

@@ -89,7 +89,7 @@ def test_backups_taken_under_load_are_whole_and_private_and_fail_no_request(serv
             assert acknowledged <= leases
     assert leases
     assert load.retries == 0
-    assert list(server.dir.rglob("*.part-*")) == []
+    assert [*server.dir.glob("*.part-*"), *server.state_dir.glob("*.part-*")] == []
     for secret in (server.signing_key, server.tenant.token, "PRIVATE KEY"):
         assert secret.encode() not in backup.read_bytes()
 

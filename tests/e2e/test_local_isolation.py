@@ -123,7 +123,7 @@ def test_no_credential_is_anywhere_in_a_cell(local):
 
 
 def test_the_token_is_in_no_argument_or_state_file(local):
-    server = local(pool())
+    server = local(pool(target=1))
     lease = server.tenant.claim()
 
     for process in cell_processes(lease.cell_id):

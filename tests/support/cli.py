@@ -106,10 +106,10 @@ class Cli:
     def processes(self):
         """The command lines of the processes that name our folder, by pid."""
         found = {}
-        for path in Path("/proc").glob("[0-9]*/cmdline"):
+        for pid in (int(name) for name in os.listdir("/proc") if name.isdigit()):
             with contextlib.suppress(OSError):
-                if bytes(self.dir) in (words := path.read_bytes()):
-                    found[int(path.parent.name)] = words
+                if bytes(self.dir) in (words := Path(f"/proc/{pid}/cmdline").read_bytes()):
+                    found[pid] = words
         return found
 
     def leftovers(self):
