@@ -51,19 +51,16 @@ def home(cli):
 
 
 @pytest.fixture
-def api(home, tmp_path):
+def api(home, tmp_path, held_address):
     api = FakeKubernetes(tmp_path)
     api.handlers["gvisor"] = "runsc"
     (home.cli.cwd / "kubeconfig").touch(mode=0o600)
     (home.cli.cwd / "kubeconfig").write_text(json.dumps(api.kubeconfig()))
-    with socket.socket() as held:  # as in test_kubernetes_api_faults.py
-        held.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
-        held.bind(("127.0.0.1", 0))
-        link = f"127.0.0.1:{held.getsockname()[1]}"
-        section = {"namespace": "cells", "kubeconfig": "kubeconfig", "sidecar_image": IMAGE}
-        home.config["kubernetes"] = section | {"link_listen": link, "link_address": link}
-        home.config["pools"] = [pool(provider="kubernetes", image=IMAGE, launcher_path="/launcher")]
-        yield api
+    section = {"namespace": "cells", "kubeconfig": "kubeconfig", "sidecar_image": IMAGE}
+    link = {"link_listen": held_address, "link_address": held_address}
+    home.config["kubernetes"] = section | link
+    home.config["pools"] = [pool(provider="kubernetes", image=IMAGE, launcher_path="/launcher")]
+    yield api
     api.close()
 
 

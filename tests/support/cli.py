@@ -8,6 +8,7 @@ import re
 import select
 import shutil
 import signal
+import socket
 import subprocess
 import tempfile
 from pathlib import Path
@@ -40,8 +41,6 @@ class Cli:
 
     def use(self, server):
         self.server = server
-        # A restart must come back at the same URL.
-        server.config["listen"] = server.url.removeprefix("http://")
         self.env |= {name: server.env[name] for name in ("AMPOULE_URL", "AMPOULE_TOKEN_FILE")}
         return server
 
@@ -157,17 +156,26 @@ def cli():
     made.close()
 
 
+@pytest.fixture
+def held_address():
+    """Where a server can listen, and listen again after a restart: no other test is given it."""
+    with socket.socket() as held:
+        held.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        held.bind(("127.0.0.1", 0))
+        yield f"127.0.0.1:{held.getsockname()[1]}"
+
+
 @pytest.fixture(params=["embedded", "served", "unprivileged"])
-def any_cli(request, cli, serve):
+def any_cli(request, cli, held_address, serve):
     """Each of the ways in which a client command gets its control plane."""
     if request.param == "served":
-        cli.use(serve(pool(target=4, warm=2)))
+        cli.use(serve(pool(target=4, warm=2), listen=held_address))
     elif request.param == "unprivileged":
         cli.become_ordinary_user()
     return cli
 
 
 @pytest.fixture
-def served_cli(cli, serve):
-    cli.use(serve(pool(target=4, warm=1)))
+def served_cli(cli, held_address, serve):
+    cli.use(serve(pool(target=4, warm=1), listen=held_address))
     return cli
