@@ -3,10 +3,12 @@
 import base64
 import gzip
 import json
+import os
 
 import pytest
 from support.basics import PATIENCE, wait_for
 from support.cli import by_id, read_until, shell
+from support.server import pool
 
 GOOD = b'{"id": "1", "argv": ["true"]}\n'
 
@@ -168,6 +170,9 @@ def test_an_earlier_file_is_never_lost(cli, content, words, said):
 def test_ctrl_c_keeps_what_is_done_and_leaves_no_cell(any_cli):
     out = any_cli.cwd / "out"
     tasks = [shell("quick", "true")] + [shell(f"slow-{n}", "sleep 999") for n in range(9)]
+    if server := any_cli.server:  # whose four cells may all go to slow tasks
+        server.apply(pools=[*server.config["pools"], pool("quick", warm=0)])
+        tasks[0]["pool"] = "quick"
     words = ("batch", any_cli.write_tasks(tasks), "--jobs", "6", "--out", "out")
     process, terminal = any_cli.start_on_terminal(*words)
     with terminal:
@@ -183,8 +188,10 @@ def test_ctrl_c_keeps_what_is_done_and_leaves_no_cell(any_cli):
 
 def test_a_closed_stdout_stops_the_batch(cli):
     tasks = [shell("quick", "true"), shell("slow", "sleep 999")]
-    process = cli.start("batch", cli.write_tasks(tasks), "--jobs", "2")
-    process.stdout.close()
+    reader, writer = os.pipe()
+    os.close(reader)
+    process = cli.start("batch", cli.write_tasks(tasks), "--jobs", "2", stdout=writer)
+    os.close(writer)
     assert process.wait(PATIENCE) == 1
     assert b"stdout: cannot write" in process.stderr.read()
     assert cli.leftovers() == []

@@ -230,19 +230,22 @@ def test_losing_each_first_answer_claims_and_runs_nothing_twice(served_cli, loss
 
 
 def test_a_lease_that_ended_before_its_answer_came_is_claimed_anew(served_cli):
-    lost = []
+    granted = []
 
     def end_first_lease(method, path, reply):
-        if not path.endswith("/claim") or lost:
+        if not path.endswith("/claim") or reply.status != 200:
             return reply
-        lost.append(Lease(served_cli.server.tenant, reply.json))
-        lost[0].release().expect(202)
+        lease = Lease(served_cli.server.tenant, reply.json)
+        granted.append(lease)
+        if lease.id != granted[0].id:  # a slow claim is answered once for each turn of waiting
+            return reply
+        lease.release().expect(202)
         return None
 
     with meddler(served_cli.server, end_first_lease) as env:
         result = served_cli.batch([shell("a", "true")], env=env)["a"]
     assert result["exit_code"] == 0
-    assert result["cell_id"] != lost[0].cell_id
+    assert result["cell_id"] != granted[0].cell_id
 
 
 def test_output_that_a_broken_connection_lost_is_never_passed_over(served_cli):
@@ -287,13 +290,19 @@ def test_a_cell_that_is_not_proven_gone_fails_the_command(served_cli):
 @pytest.mark.parametrize("how", [signal.SIGKILL, signal.SIGTERM])
 def test_a_restart_in_mid_batch_costs_nothing(served_cli, how):
     tasks = [shell(str(n), f"echo {n} >> runs; sleep 0.1; cat runs") for n in range(18)]
+    # The last task waits for a cell that we hold, so the batch cannot end before the restarts.
+    server, tasks[-1]["pool"] = served_cli.server, "gate"
+    server.apply(pools=[*server.config["pools"], pool("gate", target=1, warm=0)])
+    gate = server.tenant.claim("gate")
     process = served_cli.start("batch", served_cli.write_tasks(tasks), "--jobs", "3")
     output = b""
-    for _ in range(2):
-        output += read_until(process.stdout, b"\n")
-        served_cli.server.stop(how)
+    for finished in (1, 6):
+        while output.count(b"\n") < finished:
+            output += read_until(process.stdout, b"\n")
+        server.stop(how)
         assert process.poll() is None
-        served_cli.server.start()
+        server.start()
+    gate.release().expect(202)
     rest, said = process.communicate(timeout=2 * PATIENCE)
     assert process.returncode == 0, said
 
@@ -301,9 +310,9 @@ def test_a_restart_in_mid_batch_costs_nothing(served_cli, how):
     assert {name: r["stdout"] for name, r in results.items()} == {
         str(n): f"{n}\n" for n in range(18)
     }
-    cells = served_cli.server.operator.get("/v1/operator/cells").expect(200)["cells"]
-    leased = {cell["cell_id"] for cell in cells if cell["lease_id"]}
-    assert leased == {result["cell_id"] for result in results.values()}, json.dumps(cells)
+    records = cells(server)
+    leased = {cell["cell_id"] for cell in records if cell["lease_id"]} - {gate.cell_id}
+    assert leased == {result["cell_id"] for result in results.values()}, json.dumps(records)
     assert served_cli.leftovers() == []
 
 

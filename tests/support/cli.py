@@ -16,6 +16,7 @@ from pathlib import Path
 import pytest
 
 from support.basics import AMPOULE, PATIENCE, wait_for
+from support.records import cells
 from support.server import pool
 
 NOBODY = 65534
@@ -115,8 +116,9 @@ class Cli:
         """Files, processes and leases that are still there."""
         found = [*self.tmp.iterdir(), *self.processes().values()]
         if self.server is not None:
-            counts = self.server.tenant.pool()["counts"]
-            found += [name for name in ("leased", "stopping", "cleanup_pending") if counts[name]]
+            # A spare cell that the pool happens to be stopping is not the command's.
+            unproven = [each for each in cells(self.server) if not each["provider_absent"]]
+            found += [each for each in unproven if each["lease_id"] or each["cleanup_pending"]]
         return found
 
     def close(self):
