@@ -268,6 +268,7 @@ def test_a_cell_that_is_not_proven_gone_fails(serve, outside):
         with undeletable(cell_id):
             auditor.terminate()
             output = auditor.communicate(timeout=PATIENCE)[0]
+            server.apply(stop_timeout_seconds=60)  # the shutdown is in no hurry
         assert re.search(rb"^cleanup +FAIL\n.* is not proven gone", output, re.MULTILINE)
         assert auditor.returncode == 128 + signal.SIGTERM
 

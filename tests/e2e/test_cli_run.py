@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 from support.basics import PATIENCE, wait_for
 from support.cli import read_until
+from support.faults import Mishaps
 
 MIB = 1 << 20
 STUBBORN = "trap 'echo caught' INT; echo up; while :; do sleep 0.1; done"
@@ -156,12 +157,15 @@ def test_ctrl_c_ends_it_even_while_nobody_reads_its_output(cli):
 
 
 def test_kill_9_leaves_nothing_behind(any_cli):
+    mishaps = Mishaps(any_cli.server) if any_cli.server else None
     words = ("run", "--", "sh", "-c", "echo up; sleep 999; :", any_cli.dir)
-    process = any_cli.start(*words, env={"AMPOULE_KEEPALIVE_SECONDS": "3"})
+    process = any_cli.start(*words, env={"AMPOULE_KEEPALIVE_SECONDS": "20"} if mishaps else None)
     read_until(process.stdout, b"up")
     assert len(any_cli.leftovers()) > 1
     family = [os.pidfd_open(pid) for pid in descendants(process.pid)]
     process.kill()
+    if mishaps:
+        mishaps.set(wall_step=20)
     wait_for(lambda: any_cli.leftovers() == [], "the clean-up")
     for member in family:
         assert select.select([member], [], [], PATIENCE)[0], "a process is still running"

@@ -11,8 +11,9 @@ import pytest
 from support.basics import PATIENCE, wait_for
 from support.cli import by_id, read_until, shell
 from support.client import BINDING, Lease
+from support.faults import Mishaps
 from support.meddler import meddler
-from support.records import cells
+from support.records import cells, seconds
 from support.server import pool
 
 UNAVAILABLE = 503, {"ok": False, "code": "unavailable", "message": ""}
@@ -193,8 +194,22 @@ def test_a_claim_that_is_given_up_takes_no_cell_and_stays_empty(serve):
 
 
 def test_a_lease_is_kept_alive_past_its_keepalive_period(served_cli):
-    done = served_cli("run", "sleep", "4", env={"AMPOULE_KEEPALIVE_SECONDS": "3"})
-    assert (done.returncode, done.stderr) == (0, b"")
+    """Steps of the server's clock allow a period that is long enough for a slow machine."""
+    mishaps, renewals = Mishaps(served_cli.server), []
+
+    def let_time_pass(method, path, reply):
+        if path.endswith("/keepalive") and len(renewals) < 2:
+            mishaps.set(wall_step=mishaps.settings["wall_step"] + 4)
+            renewals.append(reply.status)
+        return reply
+
+    with meddler(served_cli.server, let_time_pass) as env:
+        process = served_cli.start("run", "cat", env=env | {"AMPOULE_KEEPALIVE_SECONDS": "10"})
+        wait_for(lambda: len(renewals) == 2, "two keepalives")
+        _, said = process.communicate(timeout=PATIENCE)
+    assert (process.returncode, said, renewals) == (0, b"", [200, 200])
+    (timeline,) = (cell["timeline"] for cell in cells(served_cli.server) if cell["lease_id"])
+    assert seconds(timeline["stopping_at"]) - seconds(timeline["leased_at"]) > 10
 
 
 def test_a_claim_past_the_tenants_share_waits_longer_than_an_outage_may_last(served_cli):
