@@ -10,6 +10,7 @@ import pytest
 from support.basics import PATIENCE, wait_for
 from support.cli import read_until
 from support.faults import Mishaps
+from support.processes import children
 
 MIB = 1 << 20
 STUBBORN = "trap 'echo caught' INT; echo up; while :; do sleep 0.1; done"
@@ -170,10 +171,6 @@ def test_kill_9_leaves_nothing_behind(any_cli):
     for member in family:
         assert select.select([member], [], [], PATIENCE)[0], "a process is still running"
         os.close(member)
-
-
-def children(pid):
-    return [int(child) for child in Path(f"/proc/{pid}/task/{pid}/children").read_text().split()]
 
 
 def descendants(pid):

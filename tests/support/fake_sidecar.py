@@ -3,14 +3,17 @@
 import itertools
 import os
 import shutil
+import signal
 import socket
 import ssl
 import subprocess
 import tempfile
+from contextlib import suppress
 from datetime import datetime, timedelta, timezone
 from pathlib import Path
 
 from support.basics import BUILD, PATIENCE, wait_for
+from support.processes import children
 from support.wire import Wire
 
 LAUNCHER = BUILD / "ampoule-launcher"
@@ -167,11 +170,19 @@ class Cell:
     def exit_code(self):
         return self.process.wait(PATIENCE)
 
+    def _end(self):
+        """Once PID 1 is killed, bubblewrap exits when nothing is left that could write a file."""
+        for pid in children(self.process.pid) if self.process.poll() is None else ():
+            with suppress(ProcessLookupError):
+                os.kill(pid, signal.SIGKILL)
+            self.process.wait(PATIENCE)
+        self.process.kill()
+        self.process.wait()
+
     def close(self):
         if self.wire:
             self.wire.close()
-        self.process.kill()
-        self.process.wait()
+        self._end()
         log = self.log
         subprocess.run(["chmod", "-R", "u+rwX", self.folder], check=False)
         shutil.rmtree(self.folder)

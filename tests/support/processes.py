@@ -9,13 +9,22 @@ from pathlib import Path
 from support.basics import wait_for
 
 
+def read_entry(pid, name):
+    """The name of a process, which may be anybody's, need not be UTF-8."""
+    return Path(f"/proc/{pid}/{name}").read_text(errors="replace")
+
+
+def children(pid):
+    return [int(child) for child in read_entry(pid, f"task/{pid}/children").split()]
+
+
 def read_status(pid):
-    lines = Path(f"/proc/{pid}/status").read_text().splitlines()
+    lines = read_entry(pid, "status").splitlines()
     return {name: value.split() for name, _, value in (line.partition(":") for line in lines)}
 
 
 def start_time(pid):
-    return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[19]
+    return read_entry(pid, "stat").rpartition(")")[2].split()[19]
 
 
 @dataclass(frozen=True)
