@@ -40,8 +40,8 @@ static const char *advise(const char *said)
         if (!failed(kernel_read(obstacles[i].path, value, sizeof(value))) &&
             text_equal(value, obstacles[i].value))
             return obstacles[i].advice;
-    return "This host does not allow the namespaces that a cell needs. In a container, allow them "
-           "as docs/local.md shows";
+    return "This host does not allow the namespaces that a cell needs. A plain chroot never does, "
+           "and a container may not; docs/local.md has the remedies";
 }
 
 static void await_exit(const struct process *process)
