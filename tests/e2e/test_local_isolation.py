@@ -154,7 +154,7 @@ def test_no_process_of_a_cell_is_privileged_on_the_host(local):
 
 
 def test_cells_hold_nothing_of_the_servers(new_local):
-    server = new_local(pool())
+    server = new_local(pool(target=1))  # no refill, whose fork would hold the pipe for a moment
     reader, writer = os.pipe()
     server.start(stdout=writer, pass_fds=[writer], start_new_session=True)
     os.close(writer)

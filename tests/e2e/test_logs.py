@@ -33,7 +33,8 @@ def test_a_requests_entry_names_its_tenant_cell_and_lease(api):
     ]:
         expected = ids | {"method": "POST", "route": route, "status": reply.status}
         assert expected.items() <= entry_of(api, reply).items()
-    assert all(json.loads(line)["event"] for line in api.log_path.read_text().splitlines())
+    *whole_lines, _ = api.log_path.read_text().split("\n")
+    assert all(json.loads(line)["event"] for line in whole_lines)
 
 
 def test_a_refusal_is_logged_with_its_code_and_none_of_the_callers_text(api, worker):

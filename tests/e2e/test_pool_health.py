@@ -28,6 +28,10 @@ def wait_for_destroyed(server, count):
     return wait_for(enough, f"{count} cells to be destroyed")
 
 
+def silent_cells(server):
+    return {event["cell_id"] for event in server.events("link_silent")}
+
+
 @pytest.mark.parametrize("program", ["ampoule-sidecar", "ampoule-launcher", "bwrap"])
 def test_pitfall_8_a_ready_cell_with_a_dead_process_is_replaced(serve, program):
     server = serve(pool(target=1))
@@ -48,7 +52,7 @@ def test_pitfall_8_a_ready_cell_with_a_frozen_sidecar_is_withheld_and_then_repla
     for sidecar in sidecars:
         sidecar.kill(signal.SIGSTOP)
 
-    wait_for(lambda: len(server.events("link_silent")) >= 2, "the silence to be noticed")
+    wait_for(lambda: silent_cells(server) == {stays_frozen, thaws}, "the silence to be noticed")
     answer = server.tenant.post("/v1/sterile-cells/claim", {"pool": "default"} | BINDING)
     assert answer.expect(200)["lease"] is None
 
@@ -65,10 +69,11 @@ def test_pitfall_8_a_ready_cell_with_a_frozen_sidecar_is_withheld_and_then_repla
 def test_pitfall_5_a_leased_cell_that_is_killed_from_outside_ends_its_record(serve, program):
     server = serve(pool(target=1))
     lease = server.tenant.claim()
+    victim = cell_process(lease.cell_id, program)  # now, before the launcher forks a twin
     lease.request("POST", "/commands", {"argv": ["sleep", "600"], "wait_seconds": 0}).expect(202)
     in_flight = lease.send("POST", "/commands", {"argv": ["sleep", "600"]})
 
-    cell_process(lease.cell_id, program).kill()
+    victim.kill()
 
     receive(in_flight).expect(409, "cell_lost")
     status = lease.ending()

@@ -2,7 +2,6 @@
 
 import os
 import re
-import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -19,6 +18,7 @@ from inspect_tasks import shell_task
 from offline import offline
 from support.basics import ROOT
 from support.inspect_checks import assert_self_check_passes
+from support.processes import cell_process
 from support.server import pool
 
 HERE = Path(__file__).parent
@@ -96,24 +96,13 @@ def test_what_a_model_does_wrong_is_told_to_the_model(serve):
     assert read_eval_log(log.location).eval.sandbox.config == config
 
 
-def descendants(pid):
-    children = [
-        int(child)
-        for listing in Path(f"/proc/{pid}/task").glob("*/children")
-        for child in listing.read_text().split()
-    ]
-    return children + [each for child in children for each in descendants(child)]
-
-
 def test_a_lost_cell_fails_its_sample_and_is_not_scored(serve):
-    server = serve(pool(target=1))
+    serve(pool(target=1))
 
     @solver
     def lose_the_cell():
         async def solve(state, generate):
-            for pid in descendants(server.process.pid):
-                if Path(f"/proc/{pid}/comm").read_text().startswith("ampoule-launch"):
-                    os.kill(pid, signal.SIGKILL)
+            cell_process(state.store.get("ampoule")["cell_id"], "ampoule-launcher").kill()
             return await generate(state)
 
         return solve
