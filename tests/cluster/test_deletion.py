@@ -34,6 +34,7 @@ def test_with_the_kubelet_stopped_a_release_is_quarantined(api, serve_pods, name
     with cluster.kubelet_stopped():
         lease.release().expect(202)
         lease.ending()
+        server.apply(stop_timeout_seconds=60)  # for the cell that takes its place
         assert_slot_is_held()
         api.delete(namespace.pod_path(lease.cell_id), gracePeriodSeconds=0)
         server.kill()

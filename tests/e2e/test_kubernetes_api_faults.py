@@ -10,6 +10,7 @@ import threading
 import time
 
 import pytest
+from support.api import settle
 from support.basics import PATIENCE, wait_for
 from support.client import receive
 from support.fake_control_plane import KeyPair
@@ -147,12 +148,16 @@ def test_a_404_does_not_settle_a_create_and_a_late_one_never_runs(rig):
     wait_for(lambda: rig.first_cell()["phase"] == "quarantined", "quarantine")
     assert rig.first_cell()["cleanup_pending"]
     assert rig.api.seen("get")
+    rig.server.apply(stop_timeout_seconds=60)
 
     rig.api.faults.clear()
     wait_for(lambda: rig.first_cell()["provider_absent"], "a create to be answered")
     late = rig.api.seen("create")[0]
     name = late.body["metadata"]["name"]
     wait_for(lambda: name not in rig.api.pods, "the pod that settled it to go")
+    # Until the control plane has heard so, it leaves a pod of that name to its next listing.
+    rig.running_pod()
+    settle(rig.server)
 
     rig.api.create(late)
     wait_for(lambda: name not in rig.api.pods, "the late pod to go")
@@ -260,6 +265,7 @@ def test_a_pod_that_a_list_lacks_is_noticed(rig):
         rig.api.faults["watch"] = [stream(GONE)]
     status = lease.ending()
     assert (status["reason"], status["cleanup_pending"]) == ("pod_deleted", True)
+    rig.server.apply(stop_timeout_seconds=60)
     write_off = f"/v1/operator/cells/{lease.cell_id}/write-off"
     rig.server.operator.post(write_off, {"reason": "it was never real"}).expect(200)
 
@@ -282,6 +288,7 @@ def test_the_refusal_of_a_pod_that_has_run_proves_nothing(rig):
 
     wait_for(lambda: rig.api.seen("delete"), "the delete")
     rig.server.kill()
+    rig.server.config["stop_timeout_seconds"] = 60
     rig.start()
     reads = len(rig.api.seen("get"))
     wait_for(lambda: len(rig.api.seen("get")) > reads + 1, "the pod to be read again")

@@ -79,6 +79,7 @@ def test_a_cell_whose_records_were_lost_is_not_proven_gone_while_it_runs(local):
     try:
         server.start()
         status = lease.ending()
+        server.apply(stop_timeout_seconds=60)  # for the cell that takes its place
     finally:
         sidecar.kill(signal.SIGTERM)
 
