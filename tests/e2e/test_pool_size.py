@@ -1,11 +1,11 @@
 """How many cells a pool keeps, and which claim gets which."""
 
-import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 
 from support.basics import PATIENCE, wait_for
 from support.client import BINDING, Lease, receive
+from support.faults import Mishaps
 from support.processes import cell_processes, processes_under
 from support.records import cell, cell_ids, cells, peaks, ready_ids, seconds, wait_for_cell
 from support.server import pool
@@ -140,14 +140,15 @@ def test_pitfall_1_racing_retries_of_one_claim_get_one_cell(serve):
 
 def test_a_lease_lives_on_keepalives_and_ends_without_them(serve):
     server = serve(pool(warm=0))
-    lease = server.tenant.claim(keepalive_seconds=2, lease_seconds=600)
+    mishaps = Mishaps(server)
+    lease = server.tenant.claim(keepalive_seconds=100, lease_seconds=600)
 
-    # Each status call waits a little for the cell to end, which it must not.
-    past_first_period = time.monotonic() + 2.2
-    while time.monotonic() < past_first_period:
+    for seconds_passed in (60, 120):
+        mishaps.set(wall_step=seconds_passed)
         assert lease.request("POST", "/keepalive").expect(200)["lease"] == lease.lease
         assert lease.status(wait_seconds=0.2)["phase"] == "leased"
 
+    mishaps.set(wall_step=120 + 99)  # the last second is left to the control plane's timer
     status = lease.ending()
     assert (status["phase"], status["reason"]) == ("destroyed", "keepalive_missed")
     assert cell_processes(lease.cell_id) == []

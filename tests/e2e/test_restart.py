@@ -9,6 +9,7 @@ import time
 import pytest
 from support.basics import PATIENCE, wait_for
 from support.client import BINDING, Lease, receive
+from support.faults import Mishaps
 from support.processes import cell_process, cell_processes, processes_under, sleeper
 from support.records import cell, cell_ids, cells, ready_ids, seconds, wait_for_cell
 from support.server import pool
@@ -152,14 +153,15 @@ def test_with_the_control_plane_down_a_cell_ends_with_its_lease_or_its_ready_ttl
 
 def test_a_restart_starts_the_keepalive_period_again(serve):
     server = serve(pool(warm=0))
-    lease = server.tenant.claim(keepalive_seconds=2)
-    period_end = time.time() + 2
-
+    mishaps = Mishaps(server)
+    lease = server.tenant.claim(keepalive_seconds=100, lease_seconds=600)
     server.kill()
-    wait_for(lambda: time.time() > period_end, "the period to pass")
+    mishaps.set(wall_step=150)
+
     server.start()
 
     lease.validate().expect(200)
+    mishaps.set(wall_step=150 + 100)
     assert lease.ending()["reason"] == "keepalive_missed"
 
 

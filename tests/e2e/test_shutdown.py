@@ -7,6 +7,7 @@ import pytest
 from support.api import CLAIM, is_answered, next_event, refused, settle, start
 from support.basics import PATIENCE, wait_for
 from support.client import BINDING, receive
+from support.faults import Mishaps
 from support.processes import sleeper
 from support.server import pool
 from support.workers import Worker
@@ -22,8 +23,9 @@ def run_until_killed(lease):
 
 
 def terminate(server):
+    earlier = len(server.events("stopping"))
     server.process.terminate()
-    wait_for(lambda: server.events("stopping"), "the shutdown to begin")
+    wait_for(lambda: server.events("stopping")[earlier:], "the shutdown to begin")
 
 
 def test_waits_are_answered_at_once_and_a_command_gets_to_finish(serve):
@@ -56,14 +58,17 @@ def test_waits_are_answered_at_once_and_a_command_gets_to_finish(serve):
 
 
 def test_the_grace_has_an_end_and_costs_no_lease_its_keepalive(serve):
-    server = serve(pool(target=1), shutdown_grace_seconds=3)
-    lease = server.tenant.claim()
+    server = serve(pool(warm=0), shutdown_grace_seconds=3)
+    mishaps = Mishaps(server)
+    lease = server.tenant.claim(lease_seconds=600)
     running, sleep = run_until_killed(lease)
     output = lease.send("GET", start(lease, "yes", stream_output=True) + "/output").getresponse()
     assert next_event(output)[0] == "stdout"
-    kept_alive = Worker(server).lease(keepalive_seconds=2)
+    kept_alive = Worker(server).lease(keepalive_seconds=100, lease_seconds=300)
 
-    assert server.stop() == 0
+    terminate(server)
+    mishaps.set(wall_step=110)  # the keepalive period runs out within the grace
+    assert server.process.wait(PATIENCE) == 0
     refused(receive(running), 503, "unavailable", "shutting down")
     with pytest.raises((http.client.IncompleteRead, ConnectionError)):
         output.read()
@@ -73,6 +78,7 @@ def test_the_grace_has_an_end_and_costs_no_lease_its_keepalive(serve):
     sleep.kill()
     answer = lease.request("GET", "/commands/c?wait_seconds=55").expect(200)
     assert answer["result"]["stdout"] == "done\n"
+    mishaps.set(wall_step=110 + 100)
     assert kept_alive.ending()["reason"] == "keepalive_missed"
 
 

@@ -15,6 +15,7 @@ import anyio
 import pytest
 from ampoule import errors
 from support.basics import PATIENCE, wait_for
+from support.faults import Mishaps
 from support.meddler import meddler
 from support.server import pool
 
@@ -175,9 +176,20 @@ async def test_a_restart_costs_a_command_and_a_waiting_claim_nothing(serve):
 
 
 @pytest.mark.anyio
-async def test_the_lease_is_kept_alive_while_the_event_loop_is_blocked(server):
-    async with ampoule.AsyncClient(keepalive_seconds=3) as client, client.cell() as cell:
-        neglected = server.tenant.claim(keepalive_seconds=4)
+async def test_the_lease_is_kept_alive_while_the_event_loop_is_blocked(server, monkeypatch):
+    def deadline_ms(cell_id):
+        with contextlib.closing(sqlite3.connect(server.state_dir / "ampoule.db")) as store:
+            query = "SELECT deadline FROM cells WHERE id = ?"
+            return store.execute(query, [cell_id]).fetchone()[0]
+
+    mishaps = Mishaps(server)
+    monkeypatch.setattr(ampoule._keepalive, "BEATS_PER_PERIOD", 500)
+    async with ampoule.AsyncClient(keepalive_seconds=100) as client, client.cell() as cell:
+        neglected = server.tenant.claim(keepalive_seconds=100, lease_seconds=600)
+        renewed = deadline_ms(neglected.cell_id) + 60_000
+        mishaps.set(wall_step=60)
+        wait_for(lambda: deadline_ms(cell.lease.cell_id) >= renewed, "a keepalive")
+        mishaps.set(wall_step=100)
         assert neglected.ending()["reason"] == "keepalive_missed"
         assert (await cell.run(["true"])).exit_code == 0
 
