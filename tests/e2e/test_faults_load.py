@@ -5,7 +5,6 @@ import itertools
 import os
 import random
 import signal
-import socket
 import time
 
 import pytest
@@ -49,15 +48,6 @@ def orphans():
     LIBC.prctl(PR_SET_CHILD_SUBREAPER, 0, 0, 0, 0)
 
 
-@pytest.fixture
-def reserved_address():
-    """Bound but never listening, so that no other program is given it between two servers."""
-    with socket.socket() as holder:
-        holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
-        holder.bind(("127.0.0.1", 0))
-        yield f"127.0.0.1:{holder.getsockname()[1]}"
-
-
 def most_slots_held(records):
     moves = [(each["timeline"]["created_at"], +1) for each in records]
     moves += [(each["timeline"]["absent_at"], -1) for each in records]
@@ -85,8 +75,8 @@ def assert_drains_to_nothing(server, orphans, folders_seen):
 
 
 @pytest.mark.timeout(900)  # 200 starts of a sanitized build, on a busy machine
-def test_200_kills_under_load_lose_nothing_and_leak_nothing(orphans, reserved_address, serve):
-    server = serve(pool(target=TARGET, warm=3), listen=reserved_address)
+def test_200_kills_under_load_lose_nothing_and_leak_nothing(orphans, held_address, serve):
+    server = serve(pool(target=TARGET, warm=3), listen=held_address)
     chance = random.Random(SEED)
     folders_seen = set()
 
@@ -126,8 +116,8 @@ def test_a_disk_that_fails_now_and_then_under_load_loses_nothing(orphans, serve)
     assert_drains_to_nothing(server, orphans, set())
 
 
-def test_reloads_and_orderly_stops_under_load_lose_nothing(orphans, reserved_address, serve):
-    server = serve(pool(target=TARGET, warm=3), listen=reserved_address)
+def test_reloads_and_orderly_stops_under_load_lose_nothing(orphans, held_address, serve):
+    server = serve(pool(target=TARGET, warm=3), listen=held_address)
     server.config["previous_signing_key_files"] = old_keys = []
     chance = random.Random(SEED)
 

@@ -116,11 +116,9 @@ def test_systemd_has_no_complaint_about_the_units(made):
     assert (outcome.returncode, "ampoule" in outcome.stderr) == (0, False), outcome.stderr
 
 
-def test_the_units_commands_make_a_server_that_says_when_it_serves(ampoule, tmp_path):
+def test_the_units_commands_make_a_server_that_says_when_it_serves(ampoule, held_address, tmp_path):
     state = tmp_path / 'odd: "state" #1'
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        address = free.getsockname()
-    run(ampoule, "init", "--state-dir", state, f"--listen=127.0.0.1:{address[1]}", tmp_path / "etc")
+    run(ampoule, "init", "--state-dir", state, f"--listen={held_address}", tmp_path / "etc")
 
     with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as manager:
         manager.bind(str(tmp_path / "notify"))
@@ -131,7 +129,7 @@ def test_the_units_commands_make_a_server_that_says_when_it_serves(ampoule, tmp_
         ) as server:
             try:
                 assert manager.recv(64) == b"READY=1"
-                socket.create_connection(address).close()
+                socket.create_connection(held_address.split(":")).close()
             finally:
                 server.send_signal(signal.SIGINT)
     assert server.returncode == 0

@@ -26,10 +26,14 @@ def serve(monkeypatch):
     with contextlib.ExitStack() as stack:
 
         def start(*pools, **settings):
-            server = Server(pools or [pool()], **settings)
+            # Bound but never listening, so that no other program is given it during a restart.
+            holder = stack.enter_context(socket.socket())
+            holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+            holder.bind(("127.0.0.1", 0))
+            listen = f"127.0.0.1:{holder.getsockname()[1]}"
+            server = Server(pools or [pool()], listen=listen, **settings)
             stack.callback(server.close)
             server.start()
-            server.config["listen"] = server.url.partition("://")[2]  # for a restart
             for name in ("AMPOULE_URL", "AMPOULE_TOKEN_FILE"):
                 monkeypatch.setenv(name, server.env[name])
             return server
