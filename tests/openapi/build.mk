@@ -7,7 +7,7 @@ test-openapi:
 	@$(PACKAGES) install $(TEST_PACKAGES)
 	@$(MAKE) $(PARALLEL) $(OPENAPI_VENV)/installed $(PROGRAMS)
 	AMPOULE_BUILD=$(abspath $(BUILD)) HYPOTHESIS_STORAGE_DIRECTORY=build/cache/hypothesis \
-	    $(OPENAPI_VENV)/bin/pytest $(PYTEST_ARGS) tests/openapi
+	    PYTHONHASHSEED=0 $(OPENAPI_VENV)/bin/pytest $(PYTEST_ARGS) tests/openapi
 
 $(OPENAPI_VENV)/installed: scripts/python-tools.txt tests/openapi/requirements.txt
 	@echo "Installing schemathesis into $(OPENAPI_VENV)"
