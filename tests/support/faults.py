@@ -24,6 +24,8 @@ class Mishaps:
     """The settings of mishaps.c. They hold across restarts of the server."""
 
     def __init__(self, server):
+        library = BUILD / "tests/mishaps.so"
+        assert library.exists(), "the loader would ignore its absence; run make test-programs"
         self.path = server.dir / "mishaps"
         self.path.touch()
         self.settings = dict.fromkeys(
@@ -33,7 +35,7 @@ class Mishaps:
         server.stop()
         server.wrapper = [
             "env",
-            f"LD_PRELOAD={BUILD / 'tests/mishaps.so'}",
+            f"LD_PRELOAD={library}",
             f"MISHAPS={self.path}",
             "ASAN_OPTIONS=verify_asan_link_order=0",
         ]
