@@ -19,7 +19,9 @@ static void note_change(struct fleet *fleet, const struct cell *cell)
         fleet->due.waiting = 0;
     if (cell_is_of_pool(cell)) {
         tracker_touch(fleet, tracker_find(fleet, cell->identity.cell_id));
-        pool_touch(fleet, config_pool(fleet->config, cell->identity.tenant, cell->pool));
+        /* A cell that was leased before its activation still is, so its pool's counts stand. */
+        if (cell->phase != PHASE_LEASED || cell->activation_digest[0] == '\0')
+            pool_touch(fleet, config_pool(fleet->config, cell->identity.tenant, cell->pool));
         pools_learn(fleet, cell);
     }
 }

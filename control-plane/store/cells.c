@@ -225,6 +225,10 @@ struct pool_row {
     struct counts counts;
 };
 
+#define COUNT_IN(phase)                                                                           \
+    "(SELECT count(*) FROM " HOLDING " AND tenant = :tenant AND pool = :pool AND phase = '" phase \
+    "')"
+
 result store_counts(struct store *store, const char *tenant, const char *pool,
                     struct counts *counts)
 {
@@ -238,13 +242,14 @@ result store_counts(struct store *store, const char *tenant, const char *pool,
         {"cleanup_pending", COLUMN_NUMBER, MEMBER(pool_row, counts.cleanup_pending)},
         {0},
     };
+    /* clang-format off */
     static const struct query query = {
         pool_columns,
-        "SELECT sum(phase = 'provisioning') AS provisioning, sum(phase = 'ready') AS ready,"
-        " sum(phase = 'leased') AS leased, sum(phase = 'stopping') AS stopping,"
-        " sum(phase = 'quarantined') AS cleanup_pending"
-        " FROM " HOLDING " AND tenant = :tenant AND pool = :pool",
+        "SELECT " COUNT_IN("provisioning") " AS provisioning, " COUNT_IN("ready") " AS ready, "
+        COUNT_IN("leased") " AS leased, " COUNT_IN("stopping") " AS stopping, "
+        COUNT_IN("quarantined") " AS cleanup_pending",
     };
+    /* clang-format on */
     struct pool_row row = {0};
 
     TEXT_COPY(row.tenant, tenant);

@@ -15,29 +15,35 @@ static RESULT read_status(const struct process *init, char status[STATUS_SIZE])
     return kernel_read(path, status, STATUS_SIZE);
 }
 
-static RESULT check_namespace(const struct process *init, const char *name)
+struct namespace_kind {
+    const char *name;
+    struct stat ours; /* read once, since we never leave it */
+};
+
+static RESULT check_namespace(const struct process *init, struct namespace_kind *kind)
 {
-    SCOPED(text_drop) char *our_path = text_format("/proc/self/ns/%s", name);
-    SCOPED(text_drop) char *its_path = text_format("/proc/%d/ns/%s", init->pid, name);
-    struct stat ours;
+    SCOPED(text_drop) char *our_path = text_format("/proc/self/ns/%s", kind->name);
+    SCOPED(text_drop) char *its_path = text_format("/proc/%d/ns/%s", init->pid, kind->name);
     struct stat its;
 
-    if (stat(our_path, &ours) != 0 || stat(its_path, &its) != 0)
+    if ((kind->ours.st_ino == 0 && stat(our_path, &kind->ours) != 0) || stat(its_path, &its) != 0)
         return fail_system("cannot read the cell's namespaces");
-    if (ours.st_dev == its.st_dev && ours.st_ino == its.st_ino)
+    if (kind->ours.st_dev == its.st_dev && kind->ours.st_ino == its.st_ino)
         return fail(ERR_DENIED, "the cell shares a namespace with the control plane");
     return OK;
 }
 
 result boundary_check_namespaces(const struct process *init, bool has_network)
 {
-    static const char *const names[] = {"user", "pid", "mnt", "ipc", "uts", "cgroup"};
+    static struct namespace_kind kinds[] = {{.name = "user"}, {.name = "pid"}, {.name = "mnt"},
+                                            {.name = "ipc"},  {.name = "uts"}, {.name = "cgroup"}};
+    static struct namespace_kind network = {.name = "net"};
     char status[STATUS_SIZE];
 
-    for (size_t i = 0; i < COUNT(names); i++)
-        TRY(check_namespace(init, names[i]));
+    for (size_t i = 0; i < COUNT(kinds); i++)
+        TRY(check_namespace(init, &kinds[i]));
     if (!has_network)
-        TRY(check_namespace(init, "net"));
+        TRY(check_namespace(init, &network));
 
     TRY(read_status(init, status));
     if (number_after(status, "\nUid:") <= 0)
