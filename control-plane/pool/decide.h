@@ -2,6 +2,7 @@
 #pragma once
 
 #include "control-plane/pool/lifecycle.h"
+#include "control-plane/store/counts.h"
 
 /*
  * What the provider and the link have said of a cell. Facts stay until the cell is gone, so a

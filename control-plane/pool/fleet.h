@@ -9,6 +9,7 @@
 
 #include "control-plane/pool/keyring.h"
 #include "control-plane/pool/lifecycle.h"
+#include "control-plane/store/counts.h"
 
 struct fleet;
 

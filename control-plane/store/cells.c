@@ -1,6 +1,7 @@
 #include "control-plane/store/cells.h"
 
 #include "control-plane/store/query.h"
+#include "control-plane/store/schema.h"
 
 const char *const phase_names[] = {
     "", "provisioning", "ready", "leased", "stopping", "destroyed", "quarantined", NULL,
@@ -51,12 +52,7 @@ static const struct column columns[] = {
     {0},
 };
 
-/* The condition of the index cells_holding, which a query must repeat in order to use it. */
-#define HOLDING                      \
-    "cells INDEXED BY cells_holding" \
-    " WHERE pool IS NOT NULL AND provider_absent = 0 AND write_off IS NULL"
-
-/* Likewise the workers' cells that have not ended. */
+/* The workers' cells that have not ended, by way of the index cells_due. */
 #define WITH_WORKERS "cells INDEXED BY cells_due WHERE deadline IS NOT NULL AND pool IS NULL"
 
 result store_cell_insert(struct store *store, struct cell *cell)
@@ -217,46 +213,6 @@ result store_cell_search(struct store *store, struct cell_search *search, store_
     result outcome =
         query_each(store, is_indexed ? &unsettled : &in_window, &cell, add_to_page, &page);
     return page.room == 0 ? OK : outcome;
-}
-
-struct pool_row {
-    char tenant[NAME_SIZE];
-    char pool[NAME_SIZE];
-    struct counts counts;
-};
-
-#define COUNT_IN(phase)                                                                           \
-    "(SELECT count(*) FROM " HOLDING " AND tenant = :tenant AND pool = :pool AND phase = '" phase \
-    "')"
-
-result store_counts(struct store *store, const char *tenant, const char *pool,
-                    struct counts *counts)
-{
-    static const struct column pool_columns[] = {
-        {"tenant", COLUMN_TEXT, MEMBER(pool_row, tenant)},
-        {"pool", COLUMN_TEXT, MEMBER(pool_row, pool)},
-        {"provisioning", COLUMN_NUMBER, MEMBER(pool_row, counts.provisioning)},
-        {"ready", COLUMN_NUMBER, MEMBER(pool_row, counts.ready)},
-        {"leased", COLUMN_NUMBER, MEMBER(pool_row, counts.leased)},
-        {"stopping", COLUMN_NUMBER, MEMBER(pool_row, counts.stopping)},
-        {"cleanup_pending", COLUMN_NUMBER, MEMBER(pool_row, counts.cleanup_pending)},
-        {0},
-    };
-    /* clang-format off */
-    static const struct query query = {
-        pool_columns,
-        "SELECT " COUNT_IN("provisioning") " AS provisioning, " COUNT_IN("ready") " AS ready, "
-        COUNT_IN("leased") " AS leased, " COUNT_IN("stopping") " AS stopping, "
-        COUNT_IN("quarantined") " AS cleanup_pending",
-    };
-    /* clang-format on */
-    struct pool_row row = {0};
-
-    TEXT_COPY(row.tenant, tenant);
-    TEXT_COPY(row.pool, pool);
-    TRY(query_read(store, &query, &row));
-    *counts = row.counts;
-    return OK;
 }
 
 result store_cell_each_group(struct store *store, store_visitor *visit, void *context)

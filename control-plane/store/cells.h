@@ -107,18 +107,6 @@ struct cell_search {
 RESULT store_cell_search(struct store *store, struct cell_search *search, store_visitor *visit,
                          void *context);
 
-/* The cells that hold a pool's slots, of every release that it has had. */
-struct counts {
-    int64_t provisioning;
-    int64_t ready;
-    int64_t leased;
-    int64_t stopping;
-    int64_t cleanup_pending;
-};
-
-RESULT store_counts(struct store *store, const char *tenant, const char *pool,
-                    struct counts *counts);
-
 /* The cells of one tenant, pool and phase, among those that store_cell_each_unsettled visits. */
 struct cell_group {
     char tenant[NAME_SIZE];

@@ -4,12 +4,10 @@
 
 #include "control-plane/common/formats.h"
 #include "control-plane/metrics/metrics.h"
+#include "control-plane/store/counts.h"
 #include "control-plane/store/query.h"
 #include "control-plane/store/schema.h"
 #include "control-plane/store/sql.h"
-
-/* Four times the default: a page that several commits change is then copied back once. */
-#define WAL_PAGES 4000
 
 static const struct column installation_columns[] = {
     {"id", COLUMN_TEXT, MEMBER(installation, id)},
@@ -55,7 +53,7 @@ static RESULT make_durable(struct store *store, const char *path, struct problem
         return sql_problem(store->db, path, problem);
     if (!in_wal_mode)
         return complain(problem, ERR_UNAVAILABLE, "%s: its file system cannot hold a WAL", path);
-    sqlite3_wal_autocheckpoint(store->db, WAL_PAGES);
+    sqlite3_wal_autocheckpoint(store->db, STORE_WAL_PAGES);
     return OK;
 }
 
@@ -67,7 +65,7 @@ result store_open(const char *path, struct store **opened, struct problem *probl
     TRY(sql_open(path, SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE, &store->db, problem));
     TRY(sql_version(store->db, path, &version, problem));
     TRY(make_durable(store, path, problem));
-    if (version < schema_version && !migrate(store, version))
+    if ((version < schema_version && !migrate(store, version)) || !store_start_counting(store))
         return sql_problem(store->db, path, problem);
 
     *opened = store;

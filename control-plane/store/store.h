@@ -10,6 +10,9 @@
 #include "control-plane/common/problem.h"
 #include "shared/credential/attestation.h"
 
+/* Four times the default: a page that several commits change is then copied back once. */
+#define STORE_WAL_PAGES 4000
+
 #define STORE_FILE "ampoule.db"
 
 struct store;

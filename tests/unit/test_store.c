@@ -1,5 +1,6 @@
 #include <string.h>
 
+#include "control-plane/store/counts.h"
 #include "control-plane/store/fences.h"
 #include "control-plane/store/schema.h"
 #include "tests/unit/stored_cells.h"
@@ -197,6 +198,65 @@ TEST(a_search_of_the_history_reads_one_window_at_a_time_and_misses_no_cell)
     assert_int_equal(search.before, 0);
 }
 
+static int cost_of_counting(int ready_cells)
+{
+    SCOPED(store_drop) struct store *store = store_on_a_new_disk();
+    struct counts counts = {0};
+
+    for (int i = 0; i < ready_cells; i++)
+        cell_stored(store, true, PHASE_READY);
+    work_done(store);
+    cell_stored(store, true, PHASE_LEASED);
+    assert_ok(store_counts(store, "acme", "default", &counts));
+    assert_int_equal(counts.ready, ready_cells);
+    return work_done(store);
+}
+
+TEST(a_large_pool_costs_no_more_to_count_than_a_small_one)
+{
+    assert_int_equal(cost_of_counting(500), cost_of_counting(2));
+}
+
+static void assert_counts(struct store *store, const char *tenant, const char *pool,
+                          struct counts expected)
+{
+    struct counts counts = {0};
+
+    assert_ok(store_counts(store, tenant, pool, &counts));
+    assert_memory_equal(&counts, &expected, sizeof(counts));
+}
+
+TEST(counts_hold_only_cells_with_a_slot_and_follow_a_failed_commit_and_a_restart)
+{
+    const struct counts expected = {1, 2, 3, 4, 6};
+    SCOPED(store_drop) struct store *store = store_on_a_new_disk();
+
+    for (enum phase phase = PHASE_PROVISIONING; phase < PHASE_COUNT; phase++) {
+        for (unsigned i = 0; i < phase; i++)
+            cell_stored(store, true, phase);
+    }
+    cell_stored(store, false, PHASE_LEASED);
+    struct cell cell = cell_stored(store, true, PHASE_QUARANTINED);
+    TEXT_COPY(cell.write_off, "lost");
+    assert_ok(store_cell_update(store, &cell));
+    cell = cell_stored(store, true, PHASE_QUARANTINED);
+    cell.provider_absent = true;
+    assert_ok(cell_force(store, &cell, PHASE_QUARANTINED));
+    assert_ok(store_commit(store));
+    assert_counts(store, "acme", "default", expected);
+    assert_counts(store, "acme", "other", (struct counts){0});
+    assert_counts(store, "other", "default", (struct counts){0});
+
+    cell = cell_stored(store, true, PHASE_LEASED);
+    assert_fails(cell_force(store, &cell, PHASE_READY), ERR_UNAVAILABLE);
+    assert_fails(store_commit(store), ERR_UNAVAILABLE);
+    assert_counts(store, "acme", "default", expected);
+
+    store_drop(&store);
+    store = store_reopened();
+    assert_counts(store, "acme", "default", expected);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -207,6 +267,9 @@ int main(void)
         cmocka_unit_test(a_newer_schema_is_refused_and_left_as_it_was),
         cmocka_unit_test(another_programs_database_is_refused_and_left_as_it_was),
         cmocka_unit_test(hot_queries_use_their_indexes_so_history_costs_them_nothing),
+        cmocka_unit_test(a_large_pool_costs_no_more_to_count_than_a_small_one),
+        cmocka_unit_test(
+            counts_hold_only_cells_with_a_slot_and_follow_a_failed_commit_and_a_restart),
         cmocka_unit_test(a_search_of_the_history_reads_one_window_at_a_time_and_misses_no_cell),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
