@@ -24,17 +24,22 @@ def run_all_in_cells(tasks: list[Json]) -> float:
     return run_batch(tasks, JOBS, env)
 
 
-def run_bare(task: Json) -> None:
+def bare_command(task: Json) -> tuple[list[str], str]:
+    """With its standard input, which becomes the task's one file."""
     ((name, content),) = task["files"].items()
-    command = [*bare_bubblewrap("--file", "0", f"/workspace/{name}"), *task["argv"]]
+    return [*bare_bubblewrap("--file", "0", f"/workspace/{name}"), *task["argv"]], content
+
+
+def run_bare(command: list[str], content: str) -> None:
     done = subprocess.run(command, input=content, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
 
 
 def run_all_bare(tasks: list[Json]) -> float:
+    commands, contents = zip(*map(bare_command, tasks), strict=True)
     began = time.perf_counter()
     with ThreadPoolExecutor(JOBS) as threads:
-        list(threads.map(run_bare, tasks))
+        list(threads.map(run_bare, commands, contents))
     return time.perf_counter() - began
 
 

@@ -1,6 +1,7 @@
 """From a claim to the result of /bin/true, in a warm pod."""
 
 import math
+import shutil
 import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
@@ -56,6 +57,7 @@ def time_kubectl(timer: Timer, namespace: cluster.Namespace, cell_id: str, times
 
 def measure(run: Run, runtime: str, reach: int) -> list[Row]:
     times = Times()
+    print(f"The baseline runs {shutil.which('kubectl')}; a wrapper would slow it.", file=sys.stderr)
     with serving_pods(runtime == "gVisor") as (server, namespace):
         for _ in range(math.ceil(run.size / PODS)):
             wait_until_ready(server, PODS)
