@@ -1,5 +1,6 @@
 """The local provider refuses to run where a cell would not be safe, and says why."""
 
+import re
 import shutil
 
 import pytest
@@ -72,7 +73,7 @@ def test_forbidden_user_namespaces_are_named(new_local):
     said = server.refusal()
     assert "cells cannot be isolated" in said
     assert "namespace" in said
-    assert "docs/local.md shows" in said
+    assert re.search(r"docs/local.md (has the remedies|shows)", said), "a remedy for this host"
 
 
 def test_a_cell_whose_boundary_reads_back_wrong_never_runs(new_local):
