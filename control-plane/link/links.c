@@ -20,6 +20,9 @@
 
 #define ACCEPT_PAUSE 100
 
+/* Pings go out together on this beat, since to wake up costs more than to send one. */
+#define PING_BEAT SECONDS(1)
+
 enum link_state {
     LINK_STRANGER,
     LINK_ASKING,
@@ -87,7 +90,11 @@ static void link_send(struct link *link, json_t *notice)
 static void schedule_ping(struct link *link)
 {
     const struct config *config = fleet_config(link->links->context.fleet);
-    alarm_set(link->timer, SECONDS(config->health_interval_seconds));
+    int64_t now = clock_boot();
+    int64_t due = now + SECONDS(config->health_interval_seconds);
+    int64_t nearest_beat = (due + PING_BEAT / 2) / PING_BEAT * PING_BEAT;
+
+    alarm_set(link->timer, nearest_beat - now);
 }
 
 static void on_timer(void *context)
