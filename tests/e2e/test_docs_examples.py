@@ -29,7 +29,7 @@ NOT_RUN = {
     ("docs/kubernetes.md", "make test-k8s"): TESTS,
     ("docs/local.md", "systemd-run"): "it needs systemd",
     ("docs/operations.md", "kubectl -n monitoring"): CLUSTER,
-    ("docs/performance.md", "make bench  "): TESTS,
+    ("docs/performance.md", "make bench BENCH_ARGS='--humaneval"): TESTS,
     ("docs/performance.md", "make bench BENCH=claims BENCH_ARGS='--url"): TESTS,
     ("docs/performance.md", "make bench BENCH=claims BENCH_ARGS='--perf"): TESTS,
     ("docs/python.md", "pip install"): INDEX,
