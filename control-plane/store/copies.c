@@ -24,13 +24,13 @@ result store_check(const char *copy, const char *name, struct problem *problem)
 {
     SCOPED(sql_drop) sqlite3 *db = NULL;
     size_t version = 0;
-    int64_t is_sound = 0;
+    bool is_sound = false;
 
     TRY(sql_open(copy, SQLITE_OPEN_READWRITE, &db, problem));
     TRY(sql_version(db, name, &version, problem));
     if (version == 0)
         return complain(problem, ERR_INVALID, "%s: it is empty", name);
-    if (!sql_number(db, "SELECT integrity_check = 'ok' FROM pragma_integrity_check", &is_sound))
+    if (!sql_check_integrity(db, "main", &is_sound))
         return sql_problem(db, name, problem);
     return is_sound ? OK : complain(problem, ERR_INVALID, "%s: it is damaged", name);
 }
@@ -60,12 +60,6 @@ static bool attach_read_only(sqlite3 *db, const char *path)
     return sql_run_with(db, "ATTACH ? AS other", uri);
 }
 
-static bool holds(sqlite3 *db, const char *question)
-{
-    int64_t answer = 0;
-    return sql_number(db, question, &answer) && answer != 0;
-}
-
 /* A pod's name says whose it is, so no other installation would ever find and end it. */
 static RESULT check_no_pod_is_orphaned(sqlite3 *db, const char *other, struct problem *problem)
 {
@@ -84,14 +78,21 @@ static RESULT check_no_pod_is_orphaned(sqlite3 *db, const char *other, struct pr
     return OK;
 }
 
-static bool can_merge(sqlite3 *db)
+/* False if a question could not be answered, which is not the same as a no. */
+static bool ask_if_mergeable(sqlite3 *db, bool *is_mergeable)
 {
+    static const char same_installation[] =
+        "SELECT count(*) FROM main.installation JOIN other.installation USING (id)";
     int64_t version = 0;
+    int64_t is_ours = 0;
+    bool is_sound = false;
 
-    return sql_number(db, "PRAGMA other.user_version", &version) &&
-           version == (int64_t)schema_version &&
-           holds(db, "SELECT 1 FROM main.installation JOIN other.installation USING (id)") &&
-           holds(db, "SELECT integrity_check = 'ok' FROM pragma_integrity_check(1, 'other')");
+    if (!sql_number(db, "PRAGMA other.user_version", &version) ||
+        !sql_number(db, same_installation, &is_ours) ||
+        !sql_check_integrity(db, "other", &is_sound))
+        return false;
+    *is_mergeable = version == (int64_t)schema_version && is_ours != 0 && is_sound;
+    return true;
 }
 
 /* Rows arrive in the phase that they had reached, which the triggers would refuse. */
@@ -131,13 +132,18 @@ static RESULT excuse_damage(sqlite3 *db, const char *other, struct problem *prob
 static RESULT salvage_attached(sqlite3 *db, const char *other, enum salvage *salvage,
                                struct problem *problem)
 {
+    bool is_mergeable = false;
+
     TRY(check_no_pod_is_orphaned(db, other, problem));
     if (!sql_run(db, "INSERT OR IGNORE INTO main.tokens SELECT digest, 1 FROM other.tokens"))
         return excuse_damage(db, other, problem);
-    *salvage = can_merge(db) ? SALVAGED_ALL : SALVAGED_TOKENS;
-    if (*salvage == SALVAGED_ALL && !merge(db))
-        return sql_problem(db, DRAFT, problem);
-    return OK;
+    *salvage = SALVAGED_TOKENS;
+    if (!ask_if_mergeable(db, &is_mergeable))
+        return excuse_damage(db, other, problem);
+    if (!is_mergeable)
+        return OK;
+    *salvage = SALVAGED_ALL;
+    return merge(db) ? OK : sql_problem(db, DRAFT, problem);
 }
 
 result store_salvage(struct store *store, const char *other, enum salvage *salvage,

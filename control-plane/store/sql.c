@@ -52,6 +52,19 @@ bool sql_number(sqlite3 *db, const char *sql, int64_t *number)
     return found;
 }
 
+/* Not the table-valued function, whose arguments mean other things in other versions. */
+bool sql_check_integrity(sqlite3 *db, const char *schema, bool *is_sound)
+{
+    SCOPED(text_drop) char *sql = text_format("PRAGMA %s.integrity_check", schema);
+    sqlite3_stmt *statement = NULL;
+    bool has_run = sqlite3_prepare_v2(db, sql, -1, &statement, NULL) == SQLITE_OK &&
+                   sqlite3_step(statement) == SQLITE_ROW;
+
+    *is_sound = has_run && text_equal((const char *)sqlite3_column_text(statement, 0), "ok");
+    sqlite3_finalize(statement);
+    return has_run;
+}
+
 result sql_problem(sqlite3 *db, const char *name, struct problem *problem)
 {
     return complain(problem, ERR_UNAVAILABLE, "%s: %s", name, sqlite3_errmsg(db));

@@ -17,6 +17,9 @@ bool sql_run_with(sqlite3 *db, const char *sql, const char *text);
 /* The first column of the first row. */
 bool sql_number(sqlite3 *db, const char *sql, int64_t *number);
 
+/* Runs SQLite's own check of "main" or an attached database. False if it could not run. */
+bool sql_check_integrity(sqlite3 *db, const char *schema, bool *is_sound);
+
 /* Fails with the connection's last error. */
 RESULT sql_problem(sqlite3 *db, const char *name, struct problem *problem);
 
