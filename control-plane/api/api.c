@@ -6,6 +6,7 @@
 #include <string.h>
 #include <sys/epoll.h>
 
+#include "control-plane/api/head.h"
 #include "control-plane/api/http.h"
 
 /* Connections that have been cut off, and that libmicrohttpd has not closed yet. */
@@ -105,6 +106,7 @@ static struct MHD_Daemon *start_daemon(struct api *api, const struct config *con
         MHD_OPTION_LISTEN_SOCKET, listen_fd,
         MHD_OPTION_CONNECTION_LIMIT, (unsigned)api->connections.max + CONNECTIONS_CLOSING,
         MHD_OPTION_CONNECTION_MEMORY_LIMIT, CONNECTION_MEMORY,
+        MHD_OPTION_STRICT_FOR_CLIENT, HEAD_STRICTNESS,
         MHD_OPTION_URI_LOG_CALLBACK, on_request_line, api,
         MHD_OPTION_NOTIFY_COMPLETED, on_request_done, api,
         MHD_OPTION_NOTIFY_CONNECTION, connection_notify, api,

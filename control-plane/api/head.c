@@ -24,7 +24,7 @@ static const char *end_of(const char *text)
     return text + strlen(text);
 }
 
-/* A folded line is caught too, because libmicrohttpd appends it to the name. */
+/* A folded line is caught too, because before 1.0 libmicrohttpd appends it to the name. */
 static bool is_well_formed(const char *name, const char *value)
 {
     return name[0] != '\0' && name[strspn(name, NAME_CHARACTERS)] == '\0' && value != NULL &&

@@ -5,6 +5,9 @@
 
 #include "shared/credential/secret.h"
 
+/* For MHD_OPTION_STRICT_FOR_CLIENT. With less, version 1.0 unfolds a header before we look. */
+#define HEAD_STRICTNESS 1
+
 /* As libmicrohttpd hands them over, in its own buffer. */
 struct request_line {
     const char *method;

@@ -142,6 +142,11 @@ def test_only_an_empty_line_ends_a_head(caller, line):
     assert caller.rest()[:12] in (b"HTTP/1.1 400", b"")
 
 
+def test_a_head_with_no_host_is_refused(caller):
+    caller.send(b"GET /healthz HTTP/1.1\r\nConnection: close\r\n\r\n")
+    assert caller.rest()[:12] == b"HTTP/1.1 400"
+
+
 def test_unusual_headers_that_are_well_formed_pass(caller):
     caller.ask("GET /v1/pools", "Empty:", "x_y.z~1:\tcafé ", "Accept: a", "Accept: b").expect(200)
 

@@ -104,6 +104,7 @@ static enum MHD_Result on_head(void *unused, struct MHD_Connection *connection, 
 void fuzz_setup(void)
 {
     server = MHD_start_daemon(MHD_USE_NO_LISTEN_SOCKET, 0, NULL, NULL, on_head, NULL,
+                              MHD_OPTION_STRICT_FOR_CLIENT, HEAD_STRICTNESS,
                               MHD_OPTION_URI_LOG_CALLBACK, on_request_line, NULL, MHD_OPTION_END);
     REQUIRE(server != NULL);
 }
