@@ -109,9 +109,9 @@ def root(outside):
     # A sanitized launcher is not static, and needs its libraries too.
     command = ["ldd", "/bin/sh", PYTHON, BUILD / "ampoule-launcher"]
     listing = subprocess.run(command, capture_output=True, text=True).stdout
-    codecs = [f"/usr/lib/{PYTHON.name}/encodings/{name}.py" for name in ("__init__", "aliases")]
-    codecs += [f"/usr/lib/{PYTHON.name}/encodings/{name}.py" for name in ("utf_8", "ascii")]
-    for path in {"/bin/sh", str(PYTHON), *codecs, *re.findall(r"(/\S+) \(0x", listing)}:
+    needed = [f"encodings/{name}" for name in ("__init__", "aliases", "utf_8", "ascii")]
+    modules = [f"/usr/lib/{PYTHON.name}/{name}.py" for name in (*needed, "linecache")]
+    for path in {"/bin/sh", str(PYTHON), *modules, *re.findall(r"(/\S+) \(0x", listing)}:
         (root / path[1:]).parent.mkdir(parents=True, exist_ok=True)
         shutil.copy(path, root / path[1:])
     for folder in ("dev", "proc", "tmp"):

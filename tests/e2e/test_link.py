@@ -160,7 +160,7 @@ def test_silent_peers_hold_nobody_up_and_are_dropped(server):
         assert cells.lease.run("true")["exit_code"] == 0
         mishaps.set(timer_step=21)  # past the time allowed for admission
         for connection in silent:
-            with connection, contextlib.suppress(ssl.SSLEOFError):
+            with connection, contextlib.suppress(ssl.SSLEOFError, BrokenPipeError):
                 assert connection.recv(1) == b""
 
 
