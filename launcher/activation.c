@@ -3,14 +3,13 @@
 #include <stdlib.h>
 #include <time.h>
 
-#include "launcher/channel.h"
 #include "launcher/reply.h"
 #include "launcher/socket.h"
 #include "launcher/spawn.h"
 #include "shared/loop.h"
 
 static json_t *accepted;
-static struct timer lease_end;
+static struct watch lease_end;
 
 bool activation_is_done(void)
 {
@@ -31,10 +30,9 @@ result activation_parse_expiry(const char *text, int64_t *wall)
     return fail(ERR_INVALID, "expires_at must be a time such as 2030-01-02T03:04:05.678Z");
 }
 
-static void on_lease_end(void *owner)
+static void on_lease_end(UNUSED void *owner)
 {
-    (void)owner;
-    channel_end(fail(ERR_UNAVAILABLE, "the lease has expired"));
+    loop_stop_on(fail(ERR_UNAVAILABLE, "the lease has expired"));
 }
 
 static RESULT activate(json_t *activation)
@@ -50,7 +48,7 @@ static RESULT activate(json_t *activation)
     TRY(spawn_add_env(json_object_get(activation, "env")));
 
     /* Both clocks round down, so without the extra step the lease could end before its time. */
-    timer_start(&lease_end, clock_boot() + left + 1, on_lease_end, NULL);
+    watch_until(&lease_end, clock_boot() + left + 1, on_lease_end, NULL);
     accepted = json_incref(activation);
     socket_announce(activation);
     return OK;

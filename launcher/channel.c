@@ -9,21 +9,13 @@ static struct {
     struct tls *tls;
     struct wire *wire;
     struct watch watch;
-    result ending;
 } channel;
-
-void channel_end(result why)
-{
-    if (!failed(channel.ending))
-        channel.ending = why;
-    loop_stop();
-}
 
 static RESULT receive(void)
 {
     static uint8_t record[TLS_RECORD_MAX];
 
-    for (int i = 0; i < RECORDS_PER_TURN && !failed(channel.ending); i++) {
+    for (int i = 0; i < RECORDS_PER_TURN; i++) {
         size_t size = 0;
         TRY(tls_read(channel.tls, record, &size));
         if (size == 0)
@@ -33,7 +25,7 @@ static RESULT receive(void)
     return OK;
 }
 
-static RESULT flush(void)
+static RESULT transmit(void)
 {
     while (wire_output(channel.wire).size > 0) {
         size_t size = 0;
@@ -42,27 +34,18 @@ static RESULT flush(void)
             break;
         wire_sent(channel.wire, size);
     }
-    watch_set(&channel.watch, wire_output(channel.wire).size > 0 ? POLLIN | POLLOUT : POLLIN);
+    channel.watch.interest = wire_output(channel.wire).size > 0 ? POLLIN | POLLOUT : POLLIN;
     return OK;
 }
 
-static void on_ready(void *owner, int events)
+static void on_ready(UNUSED void *owner)
 {
-    result outcome = events != POLLOUT ? receive() : OK;
-
-    (void)owner;
-    if (failed(outcome))
-        channel_end(outcome);
+    loop_stop_on(channel.watch.events != POLLOUT ? receive() : OK);
 }
 
-/* All that a turn has produced leaves together, in as few records as it fits. */
-static void before_sleep(void *owner)
+void channel_flush(void)
 {
-    result outcome = channel.wire != NULL ? flush() : OK;
-
-    (void)owner;
-    if (failed(outcome))
-        channel_end(outcome);
+    loop_stop_on(channel.wire != NULL ? transmit() : OK);
 }
 
 void channel_start(struct tls *tls, int fd, const struct wire_events *events)
@@ -77,10 +60,4 @@ void channel_notify(json_t *notice)
 {
     wire_notify(channel.wire, notice);
     json_decref(notice);
-}
-
-result channel_run(void)
-{
-    TRY(loop_run(before_sleep, NULL));
-    return channel.ending;
 }

@@ -10,8 +10,5 @@ void channel_start(struct tls *tls, int fd, const struct wire_events *events);
 /* Takes the notice over. */
 void channel_notify(json_t *notice);
 
-/* Runs the event loop until channel_end, or until the channel breaks, and returns why. */
-RESULT channel_run(void);
-
-/* ERR_UNAVAILABLE marks an ordinary end. The first reason counts. */
-void channel_end(result why);
+/* Sends all that a turn of the loop has produced together, in as few records as it fits. */
+void channel_flush(void);

@@ -6,7 +6,6 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "launcher/channel.h"
 #include "shared/loop.h"
 
 /* Then the other descriptors get their turn, however fast orphans are made. */
@@ -14,7 +13,7 @@
 
 static LIST_HEAD(, child) awaited;
 static struct watch signals;
-static struct timer reap_again;
+static struct watch reap_again;
 
 void children_await(struct child *child, void (*exited)(void *owner, int exit_code), void *owner)
 {
@@ -47,7 +46,7 @@ static void reap(void *owner)
             return;
         report_exit(pid, status);
     }
-    timer_start(&reap_again, 0, reap, owner);
+    watch_until(&reap_again, 0, reap, owner);
 }
 
 /* A sender outside our PID namespace has no pid in it, and only kill(2) can give that code. */
@@ -56,15 +55,14 @@ static bool is_request_to_stop(const struct signalfd_siginfo *signal)
     return signal->ssi_signo == SIGTERM && signal->ssi_code == SI_USER && signal->ssi_pid == 0;
 }
 
-static void on_signals(void *owner, int events)
+static void on_signals(void *owner)
 {
     struct signalfd_siginfo taken[16];
     ssize_t got = read(signals.fd, taken, sizeof(taken));
 
-    (void)events;
     for (ssize_t i = 0; i < got / (ssize_t)sizeof(taken[0]); i++) {
         if (is_request_to_stop(&taken[i]))
-            channel_end(fail(ERR_UNAVAILABLE, "SIGTERM came from outside the cell"));
+            loop_stop_on(fail(ERR_UNAVAILABLE, "SIGTERM came from outside the cell"));
     }
     reap(owner);
 }

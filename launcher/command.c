@@ -21,7 +21,7 @@ struct command {
     struct input input;
     struct output output;
     struct output errors;
-    struct timer timeout;
+    struct watch timeout;
     bool timed_out;
     int exit_code;
     const char *spawn_error;
@@ -71,7 +71,7 @@ static void on_exit_code(void *owner, int exit_code)
     command->spawn_error = spawn_take_error(&command->process);
     /* It may have ended by itself just before the timer's kill. */
     command->timed_out = command->timed_out && exit_code == 128 + SIGKILL;
-    timer_stop(&command->timeout);
+    watch_stop(&command->timeout);
     input_stop(&command->input);
     output_cut(&command->output);
     output_cut(&command->errors);
@@ -98,20 +98,18 @@ static void on_timeout(void *owner)
     send_signal(command, SIGKILL);
 }
 
-static void on_credit(void *owner, size_t size)
+static void on_credit(void *owner, UNUSED size_t size)
 {
     struct command *command = owner;
 
-    (void)size;
     output_resume(&command->output);
     output_resume(&command->errors);
 }
 
-static void on_cancelled(void *owner, json_t *answer)
+static void on_cancelled(void *owner, UNUSED json_t *answer)
 {
     struct command *command = owner;
 
-    (void)answer;
     command->stream = NULL;
     send_signal(command, SIGKILL);
     output_stop(&command->output);
@@ -153,7 +151,7 @@ result command_run(struct stream *stream, json_t *request)
     input_start(&command->input, process.input, json_span(json_object_get(request, "stdin")),
                 json_is_true(json_object_get(request, "stream_stdin")));
     if (timeout != NEVER)
-        timer_start(&command->timeout, clock_boot() + timeout, on_timeout, command);
+        watch_until(&command->timeout, clock_boot() + timeout, on_timeout, command);
     return OK;
 }
 

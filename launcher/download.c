@@ -15,15 +15,14 @@ struct download {
     struct stream *stream;
     int fd;
     int64_t allowance;
-    struct timer next_turn;
+    struct watch next_turn;
 };
 
-static void download_free(void *owner, json_t *answer)
+static void download_free(void *owner, UNUSED json_t *answer)
 {
     struct download *download = owner;
 
-    (void)answer;
-    timer_stop(&download->next_turn);
+    watch_stop(&download->next_turn);
     fd_drop(&download->fd);
     free(download);
 }
@@ -55,19 +54,18 @@ static void take_turn(void *owner)
         return;
     result outcome = send_chunk(download, &at_end);
     if (!failed(outcome) && !at_end) {
-        timer_start(&download->next_turn, 0, take_turn, download);
+        watch_until(&download->next_turn, 0, take_turn, download);
         return;
     }
     reply_outcome(download->stream, outcome);
     download_free(download, NULL);
 }
 
-static void on_credit(void *owner, size_t size)
+static void on_credit(void *owner, UNUSED size_t size)
 {
     struct download *download = owner;
 
-    (void)size;
-    timer_start(&download->next_turn, 0, take_turn, download);
+    watch_until(&download->next_turn, 0, take_turn, download);
 }
 
 result download_file(struct stream *stream, json_t *request)

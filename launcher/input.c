@@ -17,11 +17,10 @@ struct feed {
     bool finished;
 };
 
-static void feed_free(void *owner, json_t *answer)
+static void feed_free(void *owner, UNUSED json_t *answer)
 {
     struct feed *feed = owner;
 
-    (void)answer;
     if (feed->input != NULL)
         feed->input->feed = NULL;
     free(feed);
@@ -39,25 +38,24 @@ static void feed_settle(struct feed *feed)
     }
 }
 
-static void write_more(void *owner, int events)
+static void write_more(void *owner)
 {
     struct input *input = owner;
     struct span bytes = buffer_span(&input->unwritten);
 
-    (void)events;
-    if (input->watch.ready != NULL && bytes.size > 0) {
+    if (input->watch.handle != NULL && bytes.size > 0) {
         ssize_t written = write(input->watch.fd, bytes.data, bytes.size);
         if (written > 0)
             buffer_consume(&input->unwritten, (size_t)written);
         else if (errno != EAGAIN)
             watch_close(&input->watch);
     }
-    if (input->watch.ready != NULL && input->unwritten.size > 0) {
-        watch_set(&input->watch, POLLOUT);
+    if (input->watch.handle != NULL && input->unwritten.size > 0) {
+        input->watch.interest = POLLOUT;
         return;
     }
     buffer_drop(&input->unwritten);
-    watch_set(&input->watch, 0);
+    input->watch.interest = 0;
     if (input->ended)
         watch_close(&input->watch);
     if (input->feed != NULL)
@@ -67,16 +65,15 @@ static void write_more(void *owner, int events)
 static void feed_advance(struct feed *feed)
 {
     if (feed->input != NULL)
-        write_more(feed->input, 0);
+        write_more(feed->input);
     else
         feed_settle(feed);
 }
 
-static result on_data(void *owner, enum frame_kind kind, struct span bytes)
+static result on_data(void *owner, UNUSED enum frame_kind kind, struct span bytes)
 {
     struct feed *feed = owner;
 
-    (void)kind;
     feed->ungranted += bytes.size;
     if (feed->input != NULL) {
         feed->input->offset += (int64_t)bytes.size;
@@ -136,13 +133,13 @@ void input_start(struct input *input, int fd, struct span text, bool more_follow
     input->ended = !more_follows;
     buffer_append(&input->unwritten, text);
     watch_start(&input->watch, fd, 0, write_more, input);
-    write_more(input, 0);
+    write_more(input);
 }
 
 void input_stop(struct input *input)
 {
     watch_close(&input->watch);
-    write_more(input, 0);
+    write_more(input);
     if (input->feed != NULL)
         input->feed->input = NULL;
     input->feed = NULL;

@@ -52,29 +52,26 @@ static void admit(struct candidate *sidecar)
     listener.connected(tls, fd);
 }
 
-static void on_handshake(void *owner, int events)
+static void on_handshake(void *owner)
 {
     struct candidate *candidate = owner;
     int wait_for = 0;
     result outcome = tls_handshake(candidate->tls, &wait_for);
 
-    (void)events;
     if (failed(outcome)) {
         log_refusal("peer_refused", outcome);
         dismiss(candidate);
     } else if (wait_for != 0) {
-        watch_set(&candidate->watch, wait_for);
+        candidate->watch.interest = wait_for;
     } else {
         admit(candidate);
     }
 }
 
-static void on_arrival(void *owner, int events)
+static void on_arrival(UNUSED void *owner)
 {
     SCOPED(fd_drop) int fd = accept4(listener.watch.fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
 
-    (void)owner;
-    (void)events;
     if (fd < 0)
         return;
     result pinned = tls_pin_peer(listener.peer_certificate);

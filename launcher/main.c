@@ -13,6 +13,7 @@
 #include "launcher/requests.h"
 #include "launcher/spawn.h"
 #include "shared/log.h"
+#include "shared/loop.h"
 #include "shared/self.h"
 
 #ifdef __SANITIZE_ADDRESS__
@@ -27,10 +28,7 @@ const char *__asan_default_options(void)
 
 static void on_connected(struct tls *tls, int fd)
 {
-    result closed = privileges_close_inherited();
-
-    if (failed(closed))
-        channel_end(closed);
+    loop_stop_on(privileges_close_inherited());
     channel_start(tls, fd, &requests_events);
 }
 
@@ -47,7 +45,8 @@ static RESULT run_cell(const struct options *options)
     requests_setup(options);
     TRY(listener_start(options, on_connected));
 
-    result ending = channel_run();
+    /* ERR_UNAVAILABLE marks an ordinary end. */
+    result ending = loop_run(channel_flush);
     kill(-1, SIGKILL);
     if (ending.code != ERR_UNAVAILABLE)
         return ending;

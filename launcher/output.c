@@ -14,11 +14,10 @@ static bool is_at_end(ssize_t got)
     return got == 0 || (got < 0 && errno != EAGAIN);
 }
 
-static void on_discardable(void *owner, int events)
+static void on_discardable(void *owner)
 {
     struct watch *watch = owner;
 
-    (void)events;
     if (is_at_end(read(watch->fd, chunk, sizeof(chunk))))
         watch_close(watch);
 }
@@ -26,7 +25,7 @@ static void on_discardable(void *owner, int events)
 void output_discard(int fd)
 {
     for (size_t i = 0; i < DISCARDS_MAX; i++) {
-        if (discards[i].ready == NULL) {
+        if (discards[i].handle == NULL) {
             watch_start(&discards[i], fd, POLLIN, on_discardable, &discards[i]);
             return;
         }
@@ -36,7 +35,7 @@ void output_discard(int fd)
 
 bool output_is_done(const struct output *output)
 {
-    return output->watch.ready == NULL;
+    return output->watch.handle == NULL;
 }
 
 void output_stop(struct output *output)
@@ -47,15 +46,14 @@ void output_stop(struct output *output)
     output_discard(output->watch.fd);
 }
 
-static void on_readable(void *owner, int events)
+static void on_readable(void *owner)
 {
     struct output *output = owner;
     /* Half, so that a flood on one of a command's pipes leaves credit for the other. */
     size_t share = (stream_credit(output->stream) + 1) / 2;
 
-    (void)events;
     if (share == 0) {
-        watch_set(&output->watch, 0);
+        output->watch.interest = 0;
         return;
     }
     size_t wanted = size_min(size_min(share, output->owed), sizeof(chunk));
@@ -78,7 +76,7 @@ void output_start(struct output *output, int fd)
 
 void output_resume(struct output *output)
 {
-    watch_set(&output->watch, POLLIN);
+    output->watch.interest = POLLIN;
 }
 
 void output_cut(struct output *output)

@@ -60,22 +60,20 @@ void reply_outcome(struct stream *stream, result outcome)
         reply_refusal(stream, code_for(outcome), result_text(outcome));
 }
 
-static void sending_free(void *owner, json_t *answer)
+static void sending_free(void *owner, UNUSED json_t *answer)
 {
     struct sending *sending = owner;
 
-    (void)answer;
     buffer_drop(&sending->rest);
     free(sending);
 }
 
-static void send_more(void *owner, size_t granted)
+static void send_more(void *owner, UNUSED size_t granted)
 {
     struct sending *sending = owner;
     struct span rest = buffer_span(&sending->rest);
     struct span piece = span_take(&rest, stream_credit(sending->stream));
 
-    (void)granted;
     stream_send(sending->stream, FRAME_DATA, piece);
     buffer_consume(&sending->rest, piece.size);
     if (rest.size == 0) {

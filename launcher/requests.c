@@ -1,7 +1,6 @@
 #include "launcher/requests.h"
 
 #include "launcher/activation.h"
-#include "launcher/channel.h"
 #include "launcher/paths.h"
 #include "launcher/reply.h"
 #include "launcher/resident.h"
@@ -22,7 +21,7 @@ static const struct operation {
     {"write", false, upload_file},       {"list", false, download_listing},
 };
 
-static struct timer start_deadline;
+static struct watch start_deadline;
 static const char *socket_path;
 static bool started;
 
@@ -62,11 +61,10 @@ static RESULT dispatch(struct stream *stream, json_t *request)
     return fail(ERR_INVALID, "op names no request that the launcher serves");
 }
 
-static result on_request(void *owner, struct stream *stream, json_t *request)
+static result on_request(UNUSED void *owner, struct stream *stream, json_t *request)
 {
     result outcome = dispatch(stream, request);
 
-    (void)owner;
     if (failed(outcome))
         reply_outcome(stream, outcome);
     return OK;
@@ -83,15 +81,14 @@ static void make_workdir(const char *workdir)
         LOG(LOG_WARN, "workdir_missing", log_error(made));
 }
 
-static result on_notice(void *owner, json_t *notice)
+static result on_notice(UNUSED void *owner, json_t *notice)
 {
     const char *workdir = json_get_text(notice, "workdir");
 
-    (void)owner;
     if (started || !text_equal(json_get_text(notice, "type"), "start") || workdir == NULL)
         return fail(ERR_PROTOCOL, "the only notice is one start, with a workdir");
     started = true;
-    timer_stop(&start_deadline);
+    watch_stop(&start_deadline);
     make_workdir(workdir);
     TRY(spawn_add_env(json_object_get(notice, "env")));
     TRY(socket_listen(socket_path, resident_take_message));
@@ -100,15 +97,14 @@ static result on_notice(void *owner, json_t *notice)
 
 const struct wire_events requests_events = {.notice = on_notice, .opened = on_request};
 
-static void on_start_deadline(void *owner)
+static void on_start_deadline(UNUSED void *owner)
 {
-    (void)owner;
-    channel_end(fail(ERR_PROTOCOL, "no sidecar started the cell within --start-timeout"));
+    loop_stop_on(fail(ERR_PROTOCOL, "no sidecar started the cell within --start-timeout"));
 }
 
 void requests_setup(const struct options *options)
 {
     socket_path = options->socket;
-    timer_start(&start_deadline, clock_boot() + SECONDS(options->start_timeout), on_start_deadline,
+    watch_until(&start_deadline, clock_boot() + SECONDS(options->start_timeout), on_start_deadline,
                 NULL);
 }

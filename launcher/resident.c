@@ -43,20 +43,18 @@ static void answer_waiting(void)
     }
 }
 
-static void stop_waiting(void *owner, json_t *answer)
+static void stop_waiting(void *owner, UNUSED json_t *answer)
 {
     struct stream **slot = owner;
 
-    (void)answer;
     *slot = NULL;
 }
 
-result resident_result(struct stream *stream, json_t *request)
+result resident_result(struct stream *stream, UNUSED json_t *request)
 {
     static const struct stream_events events = {.ended = stop_waiting};
     size_t slot = 0;
 
-    (void)request;
     socket_catch_up();
     while (resident.waiting[slot] != NULL)
         REQUIRE(++slot < COUNT(resident.waiting));
@@ -98,7 +96,7 @@ static bool read_tail(void)
 {
     uint8_t chunk[TAIL_MAX];
 
-    if (resident.errors.ready == NULL)
+    if (resident.errors.handle == NULL)
         return false;
     ssize_t got = read(resident.errors.fd, chunk, sizeof(chunk));
     if (got > 0) {
@@ -110,16 +108,13 @@ static bool read_tail(void)
     return got > 0;
 }
 
-static void on_errors(void *owner, int events)
+static void on_errors(UNUSED void *owner)
 {
-    (void)owner;
-    (void)events;
     (void)read_tail();
 }
 
-static void on_exit_code(void *owner, int exit_code)
+static void on_exit_code(UNUSED void *owner, int exit_code)
 {
-    (void)owner;
     /* The news of its exit can overtake what it said last. */
     socket_catch_up();
     for (int reads = 0; reads < TAIL_READS_MAX; reads++) {

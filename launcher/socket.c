@@ -42,7 +42,7 @@ static void send_error(int fd, const char *why)
 
 static bool is_connected(const struct client *client)
 {
-    return client->watch.ready != NULL;
+    return client->watch.handle != NULL;
 }
 
 static void disconnect(struct client *client)
@@ -65,7 +65,7 @@ static void announce_more(struct client *client)
             client->announced += rest.size; /* it will not listen, but may have spoken */
     }
     int unsent = client->announced < server.announcement.size ? POLLOUT : 0;
-    watch_set(&client->watch, (client->silent ? POLLHUP : POLLIN) | unsent);
+    client->watch.interest = (client->silent ? POLLHUP : POLLIN) | unsent;
 }
 
 static RESULT end_line(struct client *client)
@@ -111,7 +111,7 @@ static bool read_some(struct client *client)
     return false;
 }
 
-static void on_client(void *owner, int events)
+static void on_client(void *owner)
 {
     struct client *client = owner;
 
@@ -119,18 +119,16 @@ static void on_client(void *owner, int events)
         (void)read_some(client);
     if (!is_connected(client))
         return;
-    if (client->silent && (events & (POLLHUP | POLLERR)) != 0)
+    if (client->silent && (client->watch.events & (POLLHUP | POLLERR)) != 0)
         disconnect(client);
     else
         announce_more(client);
 }
 
-static void on_arrival(void *owner, int events)
+static void on_arrival(UNUSED void *owner)
 {
     SCOPED(fd_drop) int fd = accept4(server.watch.fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
 
-    (void)owner;
-    (void)events;
     if (fd < 0)
         return;
     for (size_t i = 0; i < CLIENTS_MAX; i++) {
@@ -147,7 +145,7 @@ static void on_arrival(void *owner, int events)
 void socket_catch_up(void)
 {
     for (size_t i = 0; i < CLIENTS_MAX; i++)
-        on_arrival(NULL, POLLIN);
+        on_arrival(NULL);
     for (size_t i = 0; i < CLIENTS_MAX; i++) {
         struct client *client = &server.clients[i];
         bool more = is_connected(client) && !client->silent;

@@ -82,9 +82,8 @@ static bool set_serial(mbedtls_x509write_cert *draft)
 /* ---- The two identities ---- */
 
 /* Straight from the kernel, so that no generator's state outlives the key. */
-static int fill_random(void *unused, unsigned char *bytes, size_t size)
+static int fill_random(UNUSED void *owner, unsigned char *bytes, size_t size)
 {
-    (void)unused;
     return getrandom(bytes, size, 0) == (ssize_t)size ? 0 : MBEDTLS_ERR_ECP_RANDOM_FAILED;
 }
 
@@ -116,12 +115,11 @@ static bool make_certificate(char pem[static CERTIFICATE_MAX])
 }
 
 /* Replaces the library's verdict: only the very bytes that were pinned pass, and no chain. */
-static int check_pin(void *unused, mbedtls_x509_crt *shown, int depth, uint32_t *flags)
+static int check_pin(UNUSED void *owner, mbedtls_x509_crt *shown, int depth, uint32_t *flags)
 {
     bool same = depth == 0 && shown->raw.len == pinned.raw.len &&
                 memcmp(shown->raw.p, pinned.raw.p, pinned.raw.len) == 0;
 
-    (void)unused;
     *flags = same ? 0 : MBEDTLS_X509_BADCERT_NOT_TRUSTED;
     return 0;
 }

@@ -24,11 +24,10 @@ struct upload {
     int64_t allowance;
 };
 
-static void upload_free(void *owner, json_t *answer)
+static void upload_free(void *owner, UNUSED json_t *answer)
 {
     struct upload *upload = owner;
 
-    (void)answer;
     fd_drop(&upload->fd);
     if (upload->temporary != NULL)
         unlink(upload->temporary);
@@ -51,12 +50,11 @@ static RESULT store(struct upload *upload, struct span bytes)
     return file_write_all(upload->fd, bytes);
 }
 
-static result on_data(void *owner, enum frame_kind kind, struct span bytes)
+static result on_data(void *owner, UNUSED enum frame_kind kind, struct span bytes)
 {
     struct upload *upload = owner;
     result outcome = store(upload, bytes);
 
-    (void)kind;
     if (failed(outcome))
         conclude(upload, outcome);
     else

@@ -12,6 +12,8 @@
 
 /* Calls release(&variable) when the variable leaves scope. Not on exit or exec. */
 #define SCOPED(release) __attribute__((cleanup(release)))
+/* Marks a parameter that a handler's type has and the handler does not need. */
+#define UNUSED __attribute__((unused))
 #define PRINTF(format_index, first_argument) \
     __attribute__((format(printf, format_index, first_argument)))
 

@@ -2,148 +2,113 @@
 
 #include <limits.h>
 
-static struct {
-    struct watch *watches[LOOP_WATCHES_MAX];
-    struct pollfd polled[LOOP_WATCHES_MAX]; /* by the same slots */
-    size_t slots_used;
-    LIST_HEAD(, timer) timers;
-    bool stopped;
-} loop;
+#define DESCRIPTORS_MAX 1024
 
-void watch_start(struct watch *watch, int fd, int interest, void (*ready)(void *owner, int events),
-                 void *owner)
+/* In the order of their deadlines, which for a descriptor is NEVER. */
+static TAILQ_HEAD(, watch) watches = TAILQ_HEAD_INITIALIZER(watches);
+static result ending;
+
+void watch_until(struct watch *watch, int64_t deadline, watch_handler *handle, void *owner)
 {
-    size_t slot = 0;
-
     watch_stop(watch);
-    while (slot < loop.slots_used && loop.watches[slot] != NULL)
-        slot++;
-    REQUIRE(slot < LOOP_WATCHES_MAX);
-    if (slot == loop.slots_used)
-        loop.slots_used++;
-    *watch = (struct watch){.ready = ready, .owner = owner, .slot = slot, .fd = fd};
-    loop.watches[slot] = watch;
-    watch_set(watch, interest);
+    *watch = (struct watch){.handle = handle, .owner = owner, .deadline = deadline, .fd = -1};
+
+    struct watch *later = TAILQ_FIRST(&watches);
+    while (later != NULL && later->deadline <= deadline)
+        later = TAILQ_NEXT(later, entry);
+    if (later != NULL)
+        TAILQ_INSERT_BEFORE(later, watch, entry);
+    else
+        TAILQ_INSERT_TAIL(&watches, watch, entry);
 }
 
-void watch_set(struct watch *watch, int interest)
+void watch_start(struct watch *watch, int fd, int interest, watch_handler *handle, void *owner)
 {
-    if (watch->ready == NULL)
-        return;
+    watch_until(watch, NEVER, handle, owner);
+    watch->fd = fd;
     watch->interest = interest;
-    loop.polled[watch->slot].fd = interest != 0 ? watch->fd : -1;
-    loop.polled[watch->slot].events = (short)interest;
 }
 
 void watch_stop(struct watch *watch)
 {
-    if (watch->ready == NULL)
-        return;
-    /* This turn's events go too, so that the slot's next watch does not get them. */
-    loop.polled[watch->slot] = (struct pollfd){.fd = -1};
-    loop.watches[watch->slot] = NULL;
-    watch->ready = NULL;
-    while (loop.slots_used > 0 && loop.watches[loop.slots_used - 1] == NULL)
-        loop.slots_used--;
+    if (watch->handle != NULL)
+        TAILQ_REMOVE(&watches, watch, entry);
+    watch->handle = NULL;
 }
 
 void watch_close(struct watch *watch)
 {
-    if (watch->ready == NULL)
-        return;
+    if (watch->handle != NULL)
+        fd_drop(&watch->fd);
     watch_stop(watch);
-    fd_drop(&watch->fd);
-}
-
-void timer_start(struct timer *timer, int64_t deadline, void (*fire)(void *owner), void *owner)
-{
-    timer_stop(timer);
-    *timer = (struct timer){.fire = fire, .owner = owner, .deadline = deadline};
-    LIST_INSERT_HEAD(&loop.timers, timer, entry);
-}
-
-void timer_stop(struct timer *timer)
-{
-    if (timer->fire != NULL)
-        LIST_REMOVE(timer, entry);
-    timer->fire = NULL;
 }
 
 static int time_to_sleep(void)
 {
-    int64_t deadline = NEVER;
-    const struct timer *timer = NULL;
-
-    LIST_FOREACH (timer, &loop.timers, entry)
-        deadline = time_min(deadline, timer->deadline);
+    int64_t deadline = TAILQ_EMPTY(&watches) ? NEVER : TAILQ_FIRST(&watches)->deadline;
     int64_t now = clock_boot();
+
     return deadline <= now ? 0 : (int)time_min(deadline - now, INT_MAX);
 }
 
-static struct timer *earliest_due(void)
+/* Watches are marked before any handler runs, so one that a handler starts waits a turn. */
+static void sleep_and_mark(void)
 {
-    struct timer *earliest = NULL;
-    struct timer *timer = NULL;
+    static struct pollfd polled[DESCRIPTORS_MAX];
+    struct watch *watch = NULL;
+    size_t count = 0;
 
-    LIST_FOREACH (timer, &loop.timers, entry) {
-        if (timer->due && (earliest == NULL || timer->deadline <= earliest->deadline))
-            earliest = timer;
+    TAILQ_FOREACH (watch, &watches, entry) {
+        REQUIRE(count < DESCRIPTORS_MAX);
+        if (watch->interest != 0)
+            polled[count++] = (struct pollfd){.fd = watch->fd, .events = (short)watch->interest};
     }
-    return earliest;
-}
+    if (poll(polled, count, time_to_sleep()) < 0 && errno != EINTR)
+        loop_stop_on(fail_system("cannot poll"));
 
-/* Timers are marked first, so one that a handler starts waits for the next turn. */
-static void fire_timers(void)
-{
     int64_t now = clock_boot();
-    struct timer *timer = NULL;
-
-    LIST_FOREACH (timer, &loop.timers, entry)
-        timer->due = timer->deadline <= now;
-    while (!loop.stopped && (timer = earliest_due()) != NULL) {
-        void (*fire)(void *owner) = timer->fire;
-        timer_stop(timer);
-        fire(timer->owner);
+    count = 0;
+    TAILQ_FOREACH (watch, &watches, entry) {
+        watch->events = watch->interest != 0 ? polled[count++].revents : 0;
+        watch->due = watch->events != 0 || watch->deadline <= now;
+        REQUIRE((watch->events & POLLNVAL) == 0);
     }
 }
 
-static void call_watches(void)
+/* It starts from the front each time, since a handler may have freed any watch. */
+static bool call_next_handler(void)
 {
-    for (size_t slot = 0; slot < loop.slots_used && !loop.stopped; slot++) {
-        const struct watch *watch = loop.watches[slot];
-        if (watch == NULL || watch->interest == 0)
+    struct watch *watch = NULL;
+
+    TAILQ_FOREACH (watch, &watches, entry) {
+        bool paused = watch->fd >= 0 && watch->interest == 0;
+        if (!watch->due || paused)
             continue;
-        int events = loop.polled[slot].revents & (watch->interest | POLLHUP | POLLERR | POLLNVAL);
-        REQUIRE((events & POLLNVAL) == 0);
-        if (events != 0)
-            watch->ready(watch->owner, events);
+        watch_handler *handle = watch->handle;
+        watch->due = false;
+        if (watch->fd < 0)
+            watch_stop(watch);
+        handle(watch->owner);
+        return true;
     }
+    return false;
 }
 
-static RESULT take_turn(void)
+result loop_run(void (*before_sleep)(void))
 {
-    if (poll(loop.polled, loop.slots_used, time_to_sleep()) < 0)
-        return errno == EINTR ? OK : fail_system("cannot poll");
-    fire_timers();
-    call_watches();
-    return OK;
-}
-
-result loop_run(void (*before_sleep)(void *owner), void *owner)
-{
-    result outcome = OK;
-
-    while (!loop.stopped && !failed(outcome)) {
-        if (before_sleep != NULL)
-            before_sleep(owner);
-        if (!loop.stopped)
-            outcome = take_turn();
+    ending = OK;
+    while (!failed(ending)) {
+        if (call_next_handler())
+            continue;
+        before_sleep();
+        if (!failed(ending))
+            sleep_and_mark();
     }
-    loop.stopped = false;
-    return outcome;
+    return ending;
 }
 
-void loop_stop(void)
+void loop_stop_on(result outcome)
 {
-    loop.stopped = true;
+    if (!failed(ending))
+        ending = outcome;
 }

@@ -1,6 +1,7 @@
 /*
- * The event loop of a single-threaded process. Watches and timers live inside their owners, and
- * all zero means stopped. A handler may start or stop any of them, and free any that is stopped.
+ * The event loop of a single-threaded process. A watch waits for a descriptor or a deadline. It
+ * lives inside its owner, and all zero means stopped. A handler may start or stop any watch, and
+ * free any that is stopped.
  */
 #pragma once
 
@@ -10,43 +11,38 @@
 #include "shared/clock.h"
 #include "shared/result.h"
 
-#define LOOP_WATCHES_MAX 1024
+typedef void watch_handler(void *owner);
 
 struct watch {
-    void (*ready)(void *owner, int events); /* NULL while stopped */
-    void *owner;
-    size_t slot;
-    int fd;
-    int interest;
-};
-
-/*
- * interest is POLLIN, POLLOUT, both or 0; events may add POLLHUP and POLLERR. With no interest
- * the descriptor is not polled at all, so a paused one that has hung up does not spin the loop.
- * A descriptor must not be closed while it is watched.
- */
-void watch_start(struct watch *watch, int fd, int interest, void (*ready)(void *owner, int events),
-                 void *owner);
-void watch_set(struct watch *watch, int interest);
-void watch_stop(struct watch *watch);  /* does nothing if it is stopped */
-void watch_close(struct watch *watch); /* the same, and closes the descriptor of one that is not */
-
-struct timer {
-    LIST_ENTRY(timer) entry;
-    void (*fire)(void *owner); /* NULL while stopped */
+    TAILQ_ENTRY(watch) entry;
+    watch_handler *handle; /* NULL while stopped */
     void *owner;
     int64_t deadline;
+    int fd;
+    /*
+     * What to poll for; the owner may change it. At 0 the descriptor is not polled at all, so a
+     * paused one that has hung up does not spin the loop.
+     */
+    int interest;
+    int events; /* what poll said, for the handler to read */
     bool due;
 };
 
-/* Fires once, when clock_boot has reached the deadline. Starting a running timer moves it. */
-void timer_start(struct timer *timer, int64_t deadline, void (*fire)(void *owner), void *owner);
-void timer_stop(struct timer *timer); /* does nothing if it is stopped */
+/* Calls the handler whenever the descriptor is ready. It must not be closed while it is watched. */
+void watch_start(struct watch *watch, int fd, int interest, watch_handler *handle, void *owner);
+
+/* Calls the handler once, when clock_boot has reached the deadline. A started watch is moved. */
+void watch_until(struct watch *watch, int64_t deadline, watch_handler *handle, void *owner);
+
+/* Neither does anything to a watch that is stopped. The second also closes the descriptor. */
+void watch_stop(struct watch *watch);
+void watch_close(struct watch *watch);
 
 /*
- * Runs until loop_stop, after which no further handler is called. Each turn calls before_sleep
- * (which may be NULL), waits, and then calls the due timers and the ready watches, each at most
- * once, so that no busy descriptor can starve another or a timer.
+ * Each turn calls before_sleep, waits, and then calls the handlers that are due, deadlines first.
+ * None is called twice in a turn, so no busy descriptor can starve another or a deadline.
  */
-RESULT loop_run(void (*before_sleep)(void *owner), void *owner);
-void loop_stop(void);
+RESULT loop_run(void (*before_sleep)(void));
+
+/* If it is a failure, and the first, no further handler is called and loop_run returns it. */
+void loop_stop_on(result outcome);

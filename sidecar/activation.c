@@ -36,9 +36,8 @@ result activation_relay(struct stream *caller, const struct sanitized *request)
 }
 
 /* If the launcher refuses it, it refuses the request behind it too. */
-static void on_empty_activation_ended(void *unused, json_t *answer)
+static void on_empty_activation_ended(UNUSED void *owner, json_t *answer)
 {
-    (void)unused;
     json_decref(answer_read_refusal(answer));
 }
 

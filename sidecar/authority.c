@@ -16,7 +16,7 @@ static struct {
     struct lease lease;
     struct secret *attestation; /* NULL until leased */
     int64_t lease_deadline;     /* on the boot clock */
-    struct timer timer;
+    struct watch timer;
 } held;
 
 static bool read_text(const json_t *notice, const char *key, char *to, size_t capacity)
@@ -36,9 +36,8 @@ static bool read_number(const json_t *notice, const char *key, int64_t *number)
     return json_is_count(value, NUMBER_MAX);
 }
 
-static void on_unleased_too_long(void *unused)
+static void on_unleased_too_long(UNUSED void *owner)
 {
-    (void)unused;
     if (held.cell_key == NULL)
         end_cell(END_START_TIMEOUT, "the cell was not enrolled within --start-timeout");
     end_cell(END_READY_TTL_EXPIRED, "");
@@ -47,7 +46,7 @@ static void on_unleased_too_long(void *unused)
 void authority_prepare(const char *cell_id, int64_t start_timeout)
 {
     TEXT_COPY(held.identity.cell_id, cell_id);
-    timer_start(&held.timer, clock_boot() + start_timeout, on_unleased_too_long, NULL);
+    watch_until(&held.timer, clock_boot() + start_timeout, on_unleased_too_long, NULL);
 }
 
 /* The cell's id is never taken from the link. */
@@ -77,19 +76,18 @@ void authority_enrol(const json_t *notice)
         memcmp(&identity, &held.identity, sizeof(identity)) != 0)
         end_cell(END_ENROLMENT_REFUSED, "the cell already has another key or identity");
     if (held.attestation == NULL)
-        timer_start(&held.timer, clock_boot() + idle, on_unleased_too_long, NULL);
+        watch_until(&held.timer, clock_boot() + idle, on_unleased_too_long, NULL);
 }
 
 /* Either clock ends the lease, so one that steps back extends nothing. */
-static void check_expiry(void *unused)
+static void check_expiry(UNUSED void *owner)
 {
     int64_t now = clock_boot();
     int64_t left = time_min(held.lease_deadline - now, held.lease.expires_at - clock_wall());
 
-    (void)unused;
     if (left <= 0)
         end_cell(END_LEASE_EXPIRED, "");
-    timer_start(&held.timer, now + time_min(left, CLOCK_CHECK_MS), check_expiry, NULL);
+    watch_until(&held.timer, now + time_min(left, CLOCK_CHECK_MS), check_expiry, NULL);
 }
 
 static bool read_lease(const json_t *notice, struct lease *lease)

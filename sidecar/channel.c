@@ -13,16 +13,15 @@
 static struct {
     const struct options *options;
     struct connection connection;
-    struct timer redial;
+    struct watch redial;
     int64_t redial_delay;
     bool connected;
     bool started;
     bool ready;
 } state;
 
-static void dial(void *unused)
+static void dial(UNUSED void *owner)
 {
-    (void)unused;
     connection_dial(&state.connection, &state.options->channel);
 }
 
@@ -35,7 +34,7 @@ static void on_broken(result why)
     /* The launcher starts beside us, so it is usually a few milliseconds from listening. */
     connection_close(&state.connection);
     state.redial_delay = time_min(state.redial_delay + state.redial_delay / 4 + 1, REDIAL_MAX_MS);
-    timer_start(&state.redial, clock_boot() + state.redial_delay, dial, NULL);
+    watch_until(&state.redial, clock_boot() + state.redial_delay, dial, NULL);
 }
 
 static RESULT on_connected(SSL **session)
@@ -64,11 +63,10 @@ static RESULT take_resident_exit(const json_t *notice)
 }
 
 /* Each notice can come only once, so notices cannot flood the link. */
-static RESULT on_notice(void *unused, json_t *notice)
+static RESULT on_notice(UNUSED void *owner, json_t *notice)
 {
     const char *type = json_get_text(notice, "type");
 
-    (void)unused;
     if (state.started && text_equal(type, "resident_exited"))
         return take_resident_exit(notice);
     if (!state.started || state.ready || !text_equal(type, "ready"))

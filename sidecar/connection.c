@@ -79,7 +79,7 @@ static RESULT shake_hands(struct connection *connection)
         return fail(ERR_DENIED, "the peer's certificate is not the trusted one");
 
     int interest = awaited(connection, status);
-    watch_set(&connection->watch, interest);
+    connection->watch.interest = interest;
     return interest != 0 ? OK : fail(ERR_UNAVAILABLE, "the TLS handshake failed");
 }
 
@@ -98,7 +98,7 @@ static RESULT finish_connecting(struct connection *connection)
     return shake_hands(connection);
 }
 
-static void on_ready(void *owner, int events)
+static void on_ready(void *owner)
 {
     struct connection *connection = owner;
     result outcome = OK;
@@ -107,7 +107,7 @@ static void on_ready(void *owner, int events)
         outcome = finish_connecting(connection);
     else if (connection->wire == NULL)
         outcome = shake_hands(connection);
-    else if (events != POLLOUT) /* writing is left to connection_flush */
+    else if (connection->watch.events != POLLOUT) /* writing is left to connection_flush */
         outcome = receive(connection);
     if (failed(outcome))
         connection->events->broken(outcome);
@@ -148,7 +148,7 @@ void connection_flush(struct connection *connection, bool paused)
         return;
     }
     int reading = paused ? POLLRDHUP : POLLIN;
-    watch_set(&connection->watch, reading | (wire_output(connection->wire).size > 0 ? POLLOUT : 0));
+    connection->watch.interest = reading | (wire_output(connection->wire).size > 0 ? POLLOUT : 0);
 }
 
 void connection_drain(struct connection *connection, int64_t deadline)

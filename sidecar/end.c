@@ -38,10 +38,8 @@ static RESULT signal_cell(int number)
     return errno == ESRCH ? OK : fail_system("cannot signal the cell through --kill-fd");
 }
 
-static void on_signal(void *unused, int events)
+static void on_signal(UNUSED void *owner)
 {
-    (void)unused;
-    (void)events;
     end_cell(END_TERMINATED, "the sidecar was told to stop by a signal");
 }
 

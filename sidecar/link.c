@@ -21,7 +21,7 @@
 static struct {
     const struct options *options;
     struct connection connection;
-    struct timer timer; /* until the next dial, or until we give this connection up */
+    struct watch timer; /* until the next dial, or until we give this connection up */
     int64_t redial_delay;
     int64_t silence_max;
     bool enrolled; /* on this connection */
@@ -37,9 +37,8 @@ static void say(json_t *notice)
     json_decref(notice);
 }
 
-static void on_redial(void *unused)
+static void on_redial(UNUSED void *owner)
 {
-    (void)unused;
     link_dial();
 }
 
@@ -55,19 +54,18 @@ static void on_broken(result why)
 
     /* The spread keeps a pool's cells from all dialling a restarted control plane at once. */
     int64_t spread = clock_boot() % (state.redial_delay / 2);
-    timer_start(&state.timer, clock_boot() + state.redial_delay - spread, on_redial, NULL);
+    watch_until(&state.timer, clock_boot() + state.redial_delay - spread, on_redial, NULL);
     state.redial_delay = time_min(state.redial_delay * 2, REDIAL_MAX_MS);
 }
 
-static void on_silence(void *unused)
+static void on_silence(UNUSED void *owner)
 {
-    (void)unused;
     on_broken(fail(ERR_UNAVAILABLE, "the control plane is silent"));
 }
 
 static void allow_silence(int64_t duration)
 {
-    timer_start(&state.timer, clock_boot() + duration, on_silence, NULL);
+    watch_until(&state.timer, clock_boot() + duration, on_silence, NULL);
 }
 
 static void on_heard(void)
@@ -116,11 +114,10 @@ static void take_enrolment(json_t *notice)
     link_say_activated();
 }
 
-static RESULT on_notice(void *unused, json_t *notice)
+static RESULT on_notice(UNUSED void *owner, json_t *notice)
 {
     const char *type = json_get_text(notice, "type");
 
-    (void)unused;
     if (text_equal(type, "stop"))
         end_cell(END_STOPPED, "");
     else if (text_equal(type, "ping"))
@@ -134,9 +131,8 @@ static RESULT on_notice(void *unused, json_t *notice)
     return OK;
 }
 
-static RESULT on_opened(void *unused, struct stream *stream, json_t *request)
+static RESULT on_opened(UNUSED void *owner, struct stream *stream, json_t *request)
 {
-    (void)unused;
     requests_serve(stream, request);
     return OK;
 }

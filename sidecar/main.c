@@ -10,9 +10,8 @@
 #include "sidecar/link.h"
 #include "sidecar/tls.h"
 
-static void flush(void *unused)
+static void flush(void)
 {
-    (void)unused;
     /* Losing the link cancels requests on the channel, so the channel goes second. */
     link_flush();
     channel_flush(link_is_congested());
@@ -28,7 +27,7 @@ static RESULT run(const struct options *options)
     authority_prepare(options->cell_id, options->start_timeout);
     link_prepare(options);
     channel_dial(options);
-    return loop_run(flush, NULL);
+    return loop_run(flush);
 }
 
 int main(int argc, char **argv)

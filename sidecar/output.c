@@ -14,7 +14,7 @@ struct reader {
     LIST_ENTRY(reader) entry;
     struct output *output;
     struct stream *caller;
-    struct timer patience;
+    struct watch patience;
     uint64_t sent[PIPE_COUNT];
     enum pipe turn;
 };
@@ -72,15 +72,14 @@ static void keep_within_budget(struct output *output)
 
 /* ---- Readers ---- */
 
-static void on_reader_gone(void *owner, json_t *none)
+static void on_reader_gone(void *owner, UNUSED json_t *none)
 {
     struct reader *reader = owner;
     struct output *output = reader->output;
 
-    (void)none;
     if (output->follower == reader)
         output->follower = NULL;
-    timer_stop(&reader->patience);
+    watch_stop(&reader->patience);
     LIST_REMOVE(reader, entry);
     free(reader);
     free_if_evicted(output);
@@ -143,16 +142,15 @@ static void serve(struct reader *reader)
     bool gets_data = output->streamed ? output->follower == reader : ended;
 
     if (ended)
-        timer_stop(&reader->patience);
+        watch_stop(&reader->patience);
     while (gets_data && has_unsent(reader) && stream_credit(reader->caller) > 0)
         send_piece(reader);
     if (ended && !(gets_data && has_unsent(reader)))
         dismiss(reader, describe_end(output));
 }
 
-static void on_credit(void *owner, size_t size)
+static void on_credit(void *owner, UNUSED size_t size)
 {
-    (void)size;
     serve(owner);
 }
 
@@ -189,7 +187,7 @@ void output_collect(struct output *output, struct stream *caller, int64_t deadli
 
     if (reader == NULL)
         return;
-    timer_start(&reader->patience, deadline, on_patience_spent, reader);
+    watch_until(&reader->patience, deadline, on_patience_spent, reader);
     serve(reader);
 }
 

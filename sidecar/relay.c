@@ -40,11 +40,10 @@ static void on_caller_credit(void *owner, size_t size)
     stream_grant(relay->launcher, size);
 }
 
-static void on_caller_gone(void *owner, json_t *none)
+static void on_caller_gone(void *owner, UNUSED json_t *none)
 {
     struct relay *relay = owner;
 
-    (void)none;
     stream_cancel(relay->launcher);
     free(relay);
 }

@@ -13,7 +13,7 @@
 static struct {
     ares_channel resolver; /* NULL unless a lookup is running */
     struct watch sockets[SOCKETS_MAX];
-    struct timer timer;
+    struct watch timer;
     resolve_handler *handler;
     struct address found; /* of size 0 if nothing was */
     bool done;
@@ -26,50 +26,47 @@ static void on_tick(void *unused);
 static void settle(void)
 {
     if (!lookup.done) {
-        timer_start(&lookup.timer, clock_boot() + QUERY_TIMEOUT_MS / 4, on_tick, NULL);
+        watch_until(&lookup.timer, clock_boot() + QUERY_TIMEOUT_MS / 4, on_tick, NULL);
         return;
     }
     resolve_cancel();
     lookup.handler(lookup.found.size > 0 ? &lookup.found : NULL);
 }
 
-static void on_tick(void *unused)
+static void on_tick(UNUSED void *owner)
 {
-    (void)unused;
     ares_process_fd(lookup.resolver, ARES_SOCKET_BAD, ARES_SOCKET_BAD);
     settle();
 }
 
-static void on_ready(void *owner, int events)
+static void on_ready(void *owner)
 {
     const struct watch *watch = owner;
 
-    ares_process_fd(lookup.resolver, events != POLLOUT ? watch->fd : ARES_SOCKET_BAD,
-                    (events & POLLOUT) != 0 ? watch->fd : ARES_SOCKET_BAD);
+    ares_process_fd(lookup.resolver, watch->events != POLLOUT ? watch->fd : ARES_SOCKET_BAD,
+                    (watch->events & POLLOUT) != 0 ? watch->fd : ARES_SOCKET_BAD);
     settle();
 }
 
 /* A socket that finds no free watch is never heard, and its query times out. */
-static void on_socket(void *unused, ares_socket_t fd, int readable, int writable)
+static void on_socket(UNUSED void *owner, ares_socket_t fd, int readable, int writable)
 {
     int interest = (readable ? POLLIN : 0) | (writable ? POLLOUT : 0);
     struct watch *free_watch = NULL;
 
-    (void)unused;
     for (size_t i = 0; i < SOCKETS_MAX; i++) {
         if (lookup.sockets[i].fd == fd)
             watch_stop(&lookup.sockets[i]);
-        if (lookup.sockets[i].ready == NULL)
+        if (lookup.sockets[i].handle == NULL)
             free_watch = &lookup.sockets[i];
     }
     if (interest != 0 && free_watch != NULL)
         watch_start(free_watch, fd, interest, on_ready, free_watch);
 }
 
-static void on_answer(void *unused, int status, int timeouts, struct ares_addrinfo *answer)
+static void on_answer(UNUSED void *owner, int status, UNUSED int timeouts,
+                      struct ares_addrinfo *answer)
 {
-    (void)unused;
-    (void)timeouts;
     if (status == ARES_SUCCESS && answer->nodes != NULL) {
         const struct ares_addrinfo_node *node = answer->nodes;
         for (size_t i = 0; i < lookup.rotation && node != NULL; i++)
@@ -115,7 +112,7 @@ void resolve_start(const char *text, resolve_handler *handler)
 
 void resolve_cancel(void)
 {
-    timer_stop(&lookup.timer);
+    watch_stop(&lookup.timer);
     if (lookup.resolver != NULL)
         ares_destroy(lookup.resolver);
     lookup.resolver = NULL;

@@ -50,11 +50,10 @@ static bool is_pinned(X509 *certificate)
 }
 
 /* The pin counts only on the channel, and the CA only on the link. */
-static int verify_peer(X509_STORE_CTX *chain, void *unused)
+static int verify_peer(X509_STORE_CTX *chain, UNUSED void *owner)
 {
     const SSL *session = X509_STORE_CTX_get_ex_data(chain, SSL_get_ex_data_X509_STORE_CTX_idx());
 
-    (void)unused;
     if (SSL_get_app_data(session) != &pinned)
         return X509_verify_cert(chain) == 1;
     if (is_pinned(X509_STORE_CTX_get0_cert(chain)))

@@ -39,23 +39,25 @@ static bool read_plainly(struct span input, json_t *messages)
     return true;
 }
 
-static void on_tick(void *ticks)
+static int turns;
+
+static void on_tick(UNUSED void *owner)
 {
-    if (++*(int *)ticks == 2)
-        loop_stop();
+    if (++turns == 2)
+        loop_stop_on(fail(ERR_UNAVAILABLE, "enough turns"));
 }
 
-static void before_sleep(void *ticks)
+static void before_sleep(void)
 {
-    static struct timer tick;
-    timer_start(&tick, 0, on_tick, ticks);
+    static struct watch tick;
+    watch_until(&tick, 0, on_tick, NULL);
 }
 
 /* A client's slot is free once the loop has had one whole turn in which to see it gone. */
 static void notice_hang_up(void)
 {
-    int ticks = 0;
-    REQUIRE(!failed(loop_run(before_sleep, &ticks)));
+    turns = 0;
+    REQUIRE(loop_run(before_sleep).code == ERR_UNAVAILABLE);
 }
 
 /* However the bytes are cut, each line before a bad one is handled, and a bad one is answered. */

@@ -143,17 +143,16 @@ static void deliver(struct connection *connection, struct span line)
         connection->events->broken(outcome);
 }
 
-static void stop_loop(void *unused)
+static void stop_loop(UNUSED void *owner)
 {
-    (void)unused;
-    loop_stop();
+    loop_stop_on(fail(ERR_UNAVAILABLE, "the due timers have fired"));
 }
 
 static void play_line(struct span line)
 {
     SCOPED(buffer_drop) struct buffer filled = {0};
     struct span who = span_take(&line, 1);
-    struct timer last = {0};
+    struct watch last = {0};
 
     launcher_spoke_last = fuzz_same(who, span_of_text("<"));
     if (launcher_spoke_last) {
@@ -164,8 +163,8 @@ static void play_line(struct span line)
         leased_fill_in(line, &filled);
         deliver(to_control_plane, buffer_span(&filled));
     } else if (fuzz_same(who, span_of_text("T"))) {
-        timer_start(&last, clock_boot(), stop_loop, NULL);
-        REQUIRE(!failed(loop_run(NULL, NULL)));
+        watch_until(&last, clock_boot(), stop_loop, NULL);
+        REQUIRE(loop_run(check_outputs).code == ERR_UNAVAILABLE);
     }
     check_outputs();
 }

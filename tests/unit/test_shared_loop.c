@@ -10,39 +10,49 @@
 
 struct probe {
     struct watch watch;
-    struct timer timer;
+    struct watch timer;
     struct probe *other;
     int calls;
     int64_t called_at;
 };
 
-static void ignore(void *owner)
+static int turns_left;
+
+static void stop(void)
 {
-    (void)owner;
+    loop_stop_on(fail(ERR_UNAVAILABLE, "the test is over"));
 }
 
-static void count_down(void *owner)
+static void ignore(UNUSED void *owner)
 {
-    static struct timer no_sleep;
-    int *turns = owner;
+}
 
-    timer_stop(&no_sleep);
-    if ((*turns)-- == 0)
-        loop_stop();
+static void do_nothing(void)
+{
+}
+
+static void count_down(void)
+{
+    static struct watch no_sleep;
+
+    watch_stop(&no_sleep);
+    if (turns_left-- == 0)
+        stop();
     else
-        timer_start(&no_sleep, 0, ignore, NULL);
+        watch_until(&no_sleep, 0, ignore, NULL);
 }
 
 static void run_turns(int turns)
 {
-    assert_ok(loop_run(count_down, &turns));
+    turns_left = turns;
+    assert_fails(loop_run(count_down), ERR_UNAVAILABLE);
 }
 
-static void on_ready(void *owner, int events)
+static void on_ready(void *owner)
 {
     struct probe *probe = owner;
 
-    assert_int_not_equal(events, 0);
+    assert_int_not_equal(probe->watch.events, 0);
     probe->calls++;
 }
 
@@ -77,19 +87,18 @@ TEST(a_watch_with_no_interest_hears_not_even_a_hang_up)
     watch_start(&probe.watch, ends[0], 0, on_ready, &probe);
     run_turns(1);
     assert_int_equal(probe.calls, 0);
-    watch_set(&probe.watch, POLLIN);
+    probe.watch.interest = POLLIN;
     run_turns(1);
     assert_int_equal(probe.calls, 1);
     watch_stop(&probe.watch);
     close(ends[0]);
 }
 
-static void replace_other(void *owner, int events)
+static void replace_other(void *owner)
 {
     struct probe *probe = owner;
     int fd = probe->watch.fd;
 
-    (void)events;
     watch_stop(&probe->other->watch);
     free(probe->other);
     probe->other = allocate(sizeof(*probe->other));
@@ -97,7 +106,7 @@ static void replace_other(void *owner, int events)
     watch_stop(&probe->watch);
 }
 
-TEST(a_watch_that_takes_a_freed_slot_gets_none_of_its_events)
+TEST(a_watch_that_replaces_a_freed_one_gets_none_of_its_events)
 {
     SCOPED(fd_drop) int fd = readable_fd();
     struct probe first = {.other = allocate(sizeof(first))};
@@ -118,7 +127,7 @@ static void note_and_stop(void *owner)
 
     probe->calls++;
     probe->called_at = clock_boot();
-    loop_stop();
+    stop();
 }
 
 TEST(a_moved_timer_fires_once_and_not_early)
@@ -126,9 +135,9 @@ TEST(a_moved_timer_fires_once_and_not_early)
     struct probe probe = {0};
     int64_t deadline = clock_boot() + 20;
 
-    timer_start(&probe.timer, 0, note_and_stop, &probe);
-    timer_start(&probe.timer, deadline, note_and_stop, &probe);
-    assert_ok(loop_run(NULL, NULL));
+    watch_until(&probe.timer, 0, note_and_stop, &probe);
+    watch_until(&probe.timer, deadline, note_and_stop, &probe);
+    assert_fails(loop_run(do_nothing), ERR_UNAVAILABLE);
     run_turns(1);
     assert_int_equal(probe.calls, 1);
     assert_true(probe.called_at >= deadline);
@@ -139,8 +148,8 @@ static void stop_other_and_repeat(void *owner)
     struct probe *probe = owner;
 
     probe->calls++;
-    timer_stop(&probe->other->timer);
-    timer_start(&probe->timer, 0, stop_other_and_repeat, probe);
+    watch_stop(&probe->other->timer);
+    watch_until(&probe->timer, 0, stop_other_and_repeat, probe);
 }
 
 TEST(the_earliest_timer_goes_first_and_cannot_hold_the_turn)
@@ -148,12 +157,12 @@ TEST(the_earliest_timer_goes_first_and_cannot_hold_the_turn)
     struct probe later = {0};
     struct probe earlier = {.other = &later};
 
-    timer_start(&later.timer, 2, note_and_stop, &later);
-    timer_start(&earlier.timer, 1, stop_other_and_repeat, &earlier);
+    watch_until(&later.timer, 2, note_and_stop, &later);
+    watch_until(&earlier.timer, 1, stop_other_and_repeat, &earlier);
     run_turns(2);
     assert_int_equal(earlier.calls, 2);
     assert_int_equal(later.calls, 0);
-    timer_stop(&earlier.timer);
+    watch_stop(&earlier.timer);
 }
 
 TEST(no_handler_is_called_after_a_stop)
@@ -163,13 +172,47 @@ TEST(no_handler_is_called_after_a_stop)
     struct probe late = {0};
 
     watch_start(&late.watch, fd, POLLIN, on_ready, &late);
-    timer_start(&late.timer, 2, note_and_stop, &late);
-    timer_start(&stopper.timer, 1, note_and_stop, &stopper);
-    assert_ok(loop_run(NULL, NULL));
+    watch_until(&late.timer, 2, note_and_stop, &late);
+    watch_until(&stopper.timer, 1, note_and_stop, &stopper);
+    assert_fails(loop_run(do_nothing), ERR_UNAVAILABLE);
     assert_int_equal(stopper.calls, 1);
     assert_int_equal(late.calls, 0);
     watch_stop(&late.watch);
-    timer_stop(&late.timer);
+    watch_stop(&late.timer);
+}
+
+static void pause_other(void *owner)
+{
+    struct probe *probe = owner;
+
+    probe->other->watch.interest = 0;
+}
+
+TEST(a_watch_that_is_paused_in_mid_turn_is_not_called)
+{
+    SCOPED(fd_drop) int fd = readable_fd();
+    struct probe paused = {0};
+    struct probe first = {.other = &paused};
+
+    watch_start(&first.watch, fd, POLLIN, pause_other, &first);
+    watch_start(&paused.watch, fd, POLLIN, on_ready, &paused);
+    run_turns(2);
+    assert_int_equal(paused.calls, 0);
+    watch_stop(&first.watch);
+    watch_stop(&paused.watch);
+}
+
+static void fail_twice(void)
+{
+    loop_stop_on(OK);
+    loop_stop_on(fail(ERR_PROTOCOL, "the cause"));
+    loop_stop_on(fail(ERR_UNAVAILABLE, "what followed"));
+    loop_stop_on(OK);
+}
+
+TEST(the_first_failure_ends_the_loop)
+{
+    assert_fails(loop_run(fail_twice), ERR_PROTOCOL);
 }
 
 int main(void)
@@ -177,10 +220,12 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(each_of_many_busy_watches_is_called_once_a_turn),
         cmocka_unit_test(a_watch_with_no_interest_hears_not_even_a_hang_up),
-        cmocka_unit_test(a_watch_that_takes_a_freed_slot_gets_none_of_its_events),
+        cmocka_unit_test(a_watch_that_replaces_a_freed_one_gets_none_of_its_events),
         cmocka_unit_test(a_moved_timer_fires_once_and_not_early),
         cmocka_unit_test(the_earliest_timer_goes_first_and_cannot_hold_the_turn),
         cmocka_unit_test(no_handler_is_called_after_a_stop),
+        cmocka_unit_test(a_watch_that_is_paused_in_mid_turn_is_not_called),
+        cmocka_unit_test(the_first_failure_ends_the_loop),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);
