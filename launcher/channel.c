@@ -1,5 +1,6 @@
 #include "launcher/channel.h"
 
+#include "launcher/requests.h"
 #include "shared/loop.h"
 
 /* Then the other descriptors get their turn. */
@@ -48,11 +49,11 @@ void channel_flush(void)
     loop_stop_on(channel.wire != NULL ? transmit() : OK);
 }
 
-void channel_start(struct tls *tls, int fd, const struct wire_events *events)
+void channel_start(struct tls *tls, int fd)
 {
     REQUIRE(channel.tls == NULL);
     channel.tls = tls;
-    channel.wire = wire_new(ROLE_CALLEE, events, NULL);
+    channel.wire = wire_new(ROLE_CALLEE, &requests_events, NULL);
     watch_start(&channel.watch, fd, POLLIN, on_ready, NULL);
 }
 

@@ -5,7 +5,7 @@
 #include "shared/wire.h"
 
 /* Takes over the connection, whose handshake is done. */
-void channel_start(struct tls *tls, int fd, const struct wire_events *events);
+void channel_start(struct tls *tls, int fd);
 
 /* Takes the notice over. */
 void channel_notify(json_t *notice);

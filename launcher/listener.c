@@ -3,9 +3,11 @@
 #include <netinet/tcp.h>
 #include <sys/stat.h>
 
+#include "launcher/channel.h"
+#include "launcher/options.h"
+#include "launcher/privileges.h"
 #include "shared/address.h"
 #include "shared/log.h"
-#include "shared/loop.h"
 
 /* A newcomer displaces the oldest, so peers that stall cannot keep the sidecar out. */
 #define HANDSHAKES_MAX 8
@@ -19,11 +21,9 @@ struct candidate {
 
 static struct {
     struct watch watch;
-    char *peer_certificate;
     struct candidate candidates[HANDSHAKES_MAX];
     size_t arrivals;
     size_t refusals;
-    void (*connected)(struct tls *tls, int fd);
 } listener;
 
 static void dismiss(struct candidate *candidate)
@@ -47,9 +47,9 @@ static void admit(struct candidate *sidecar)
     for (size_t i = 0; i < HANDSHAKES_MAX; i++)
         dismiss(&listener.candidates[i]);
     watch_close(&listener.watch);
-    text_drop(&listener.peer_certificate);
     tls_forget_key();
-    listener.connected(tls, fd);
+    loop_stop_on(privileges_close_inherited());
+    channel_start(tls, fd);
 }
 
 static void on_handshake(void *owner)
@@ -74,7 +74,7 @@ static void on_arrival(UNUSED void *owner)
 
     if (fd < 0)
         return;
-    result pinned = tls_pin_peer(listener.peer_certificate);
+    result pinned = tls_pin_peer(options.peer_dir);
     if (failed(pinned)) {
         log_refusal("peer_certificate_unusable", pinned);
         return;
@@ -88,32 +88,25 @@ static void on_arrival(UNUSED void *owner)
     candidate->tls = tls_new(fd_take(&fd));
 }
 
-result listener_bind(const char *address, int *fd)
+result listener_open(struct watch *watch, const char *address, watch_handler *arrived)
 {
-    struct address parsed;
-    TRY(address_parse(address, &parsed));
-
     const int type = SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC;
-    SCOPED(fd_drop) int bound = socket(parsed.any.sa_family, type, 0);
-    if (bound < 0 || bind(bound, &parsed.any, parsed.size) != 0 || listen(bound, BACKLOG) != 0)
+    struct address parsed;
+
+    TRY(address_parse(address, &parsed));
+    SCOPED(fd_drop) int fd = socket(parsed.any.sa_family, type, 0);
+    if (fd < 0 || bind(fd, &parsed.any, parsed.size) != 0 || listen(fd, BACKLOG) != 0)
         return fail_system("cannot listen on --channel or --socket");
-    *fd = fd_take(&bound);
+    watch_start(watch, fd_take(&fd), POLLIN, arrived, NULL);
     return OK;
 }
 
-result listener_start(const struct options *options, void (*connected)(struct tls *tls, int fd))
+result listener_start(void)
 {
-    SCOPED(text_drop) char *own_certificate = text_format("%s/certificate.pem", options->own_dir);
-    int fd = -1;
-
-    TRY(tls_make_identity(own_certificate));
+    TRY(tls_make_identity(options.own_dir));
     /* The sidecar may be another user, and it is the handshake that keeps others out. */
     mode_t mask = umask(0);
-    result bound = listener_bind(options->channel, &fd);
+    result listening = listener_open(&listener.watch, options.channel, on_arrival);
     umask(mask);
-    TRY(bound);
-    listener.peer_certificate = text_format("%s/certificate.pem", options->peer_dir);
-    listener.connected = connected;
-    watch_start(&listener.watch, fd, POLLIN, on_arrival, NULL);
-    return OK;
+    return listening;
 }

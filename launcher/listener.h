@@ -1,14 +1,14 @@
 /* Waits for the sidecar: the first peer to prove that it has the pinned certificate's key. */
 #pragma once
 
-#include "launcher/options.h"
-#include "launcher/tls.h"
+#include "shared/loop.h"
 
 /*
- * Publishes our certificate and listens. By the time that `connected` is given its connection,
- * every other one and the listening socket are closed, and the private key is wiped.
+ * Publishes our certificate and listens. By the time that the channel starts, every other
+ * connection, the listening socket and all inherited descriptors are closed, and the private key
+ * is wiped.
  */
-RESULT listener_start(const struct options *options, void (*connected)(struct tls *tls, int fd));
+RESULT listener_start(void);
 
-/* Makes a non-blocking socket that listens on an address as shared/address.h takes it. */
-RESULT listener_bind(const char *address, int *fd);
+/* Listens on an address as shared/address.h takes it, with a socket that does not block. */
+RESULT listener_open(struct watch *watch, const char *address, watch_handler *arrived);

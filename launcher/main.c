@@ -9,6 +9,7 @@
 #include "launcher/children.h"
 #include "launcher/install.h"
 #include "launcher/listener.h"
+#include "launcher/options.h"
 #include "launcher/privileges.h"
 #include "launcher/requests.h"
 #include "launcher/spawn.h"
@@ -16,23 +17,7 @@
 #include "shared/loop.h"
 #include "shared/self.h"
 
-#ifdef __SANITIZE_ADDRESS__
-#include <sanitizer/asan_interface.h>
-
-/* LeakSanitizer stops the process with ptrace, which our own filter refuses. */
-const char *__asan_default_options(void)
-{
-    return "detect_leaks=0";
-}
-#endif
-
-static void on_connected(struct tls *tls, int fd)
-{
-    loop_stop_on(privileges_close_inherited());
-    channel_start(tls, fd, &requests_events);
-}
-
-static RESULT run_cell(const struct options *options)
+static RESULT run_cell(void)
 {
     /* Anywhere else, ending the cell would kill all of this user's processes. */
     if (getpid() != 1)
@@ -40,35 +25,30 @@ static RESULT run_cell(const struct options *options)
     umask(S_IWGRP | S_IWOTH);
     TRY(self_fill_standard_descriptors());
     TRY(children_setup());
-    spawn_setup(options);
+    spawn_setup();
     TRY(privileges_drop());
-    requests_setup(options);
-    TRY(listener_start(options, on_connected));
+    requests_setup();
+    TRY(listener_start());
 
-    /* ERR_UNAVAILABLE marks an ordinary end. */
     result ending = loop_run(channel_flush);
     kill(-1, SIGKILL);
-    if (ending.code != ERR_UNAVAILABLE)
+    if (ending.code != ERR_UNAVAILABLE) /* which marks an ordinary end */
         return ending;
     LOG(LOG_INFO, "cell_ended", log_text("reason", ending.what));
     return OK;
 }
 
-static RESULT run(int argc, char **argv)
-{
-    static struct options options;
-
-    TRY(options_parse(argc, argv, &options));
-    if (options.version)
-        return puts("ampoule-launcher " AMPOULE_VERSION) >= 0 ? OK : fail_system("cannot write");
-    return options.install != NULL ? install_self(options.install) : run_cell(&options);
-}
-
 int main(int argc, char **argv)
 {
-    json_setup();
+    bool installing = argc == 3 && text_equal(argv[1], "--install");
 
-    result outcome = run(argc, argv);
+    json_setup();
+    if (argc == 2 && text_equal(argv[1], "--version"))
+        return puts("ampoule-launcher " AMPOULE_VERSION) < 0;
+    if (!installing && !options_parse(argc, argv))
+        return EXIT_FAILURE;
+
+    result outcome = installing ? install_self(argv[2]) : run_cell();
     if (failed(outcome))
         LOG(LOG_ERROR, "launcher_failed", log_error(outcome));
     return failed(outcome) ? EXIT_FAILURE : EXIT_SUCCESS;

@@ -1,12 +1,9 @@
-/* The command line, as docs/protocol.md gives it. */
+/* The command line of a cell's launcher, as docs/protocol.md gives it. */
 #pragma once
 
-#include "shared/result.h"
+#include "shared/base.h"
 
-/* The texts are borrowed from argv. */
-struct options {
-    bool version;
-    const char *install;
+extern struct options {
     const char *channel;
     const char *own_dir;
     const char *peer_dir;
@@ -14,6 +11,7 @@ struct options {
     int64_t start_timeout; /* seconds */
     int64_t max_processes; /* 0 for no limit */
     int64_t max_memory;    /* bytes; 0 for no limit */
-};
+} options;
 
-RESULT options_parse(int argc, char **argv, struct options *options);
+/* Nothing else changes the options. Says on standard error what is wrong, if anything is. */
+bool options_parse(int argc, char **argv);

@@ -1,6 +1,7 @@
 #include "launcher/requests.h"
 
 #include "launcher/activation.h"
+#include "launcher/options.h"
 #include "launcher/paths.h"
 #include "launcher/reply.h"
 #include "launcher/resident.h"
@@ -22,7 +23,6 @@ static const struct operation {
 };
 
 static struct watch start_deadline;
-static const char *socket_path;
 static bool started;
 
 result request_number(const json_t *request, const char *key, int64_t max, int64_t *number)
@@ -91,7 +91,7 @@ static result on_notice(UNUSED void *owner, json_t *notice)
     watch_stop(&start_deadline);
     make_workdir(workdir);
     TRY(spawn_add_env(json_object_get(notice, "env")));
-    TRY(socket_listen(socket_path, resident_take_message));
+    TRY(socket_listen(options.socket, resident_take_message));
     return resident_start(json_get_given(notice, "resident"));
 }
 
@@ -102,9 +102,8 @@ static void on_start_deadline(UNUSED void *owner)
     loop_stop_on(fail(ERR_PROTOCOL, "no sidecar started the cell within --start-timeout"));
 }
 
-void requests_setup(const struct options *options)
+void requests_setup(void)
 {
-    socket_path = options->socket;
-    watch_until(&start_deadline, clock_boot() + SECONDS(options->start_timeout), on_start_deadline,
+    watch_until(&start_deadline, clock_boot() + SECONDS(options.start_timeout), on_start_deadline,
                 NULL);
 }

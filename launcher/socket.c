@@ -4,7 +4,6 @@
 #include <sys/socket.h>
 
 #include "launcher/listener.h"
-#include "shared/loop.h"
 
 #define CLIENTS_MAX 32
 #define LINE_SIZE_MAX (MIB + KIB) /* a result, and what is wrapped around it */
@@ -168,10 +167,7 @@ void socket_announce(const json_t *activation)
 result socket_listen(const char *path, result (*handle)(const json_t *message))
 {
     SCOPED(text_drop) char *address = text_format("unix:%s", path);
-    int fd = -1;
 
-    TRY(listener_bind(address, &fd));
     server.handle = handle;
-    watch_start(&server.watch, fd, POLLIN, on_arrival, NULL);
-    return OK;
+    return listener_open(&server.watch, address, on_arrival);
 }

@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include "launcher/descendants.h"
+#include "launcher/options.h"
 #include "launcher/paths.h"
 #include "shared/file.h"
 
@@ -39,7 +40,6 @@ struct pipes {
 };
 
 static struct {
-    const struct options *options;
     json_t *env;
     int oom_score_fd;
     char own_oom_score[16];
@@ -117,9 +117,9 @@ static bool confine(const json_t *request)
     sigemptyset(&none);
     return setenv("PATH", DEFAULT_PATH, 0) == 0 && export_env(settings.env) &&
            export_env(json_object_get(request, "env")) &&
-           setenv("AMPOULE_SOCKET", settings.options->socket, 1) == 0 &&
-           lower_limit(RLIMIT_NPROC, settings.options->max_processes) &&
-           lower_limit(RLIMIT_DATA, settings.options->max_memory) &&
+           setenv("AMPOULE_SOCKET", options.socket, 1) == 0 &&
+           lower_limit(RLIMIT_NPROC, options.max_processes) &&
+           lower_limit(RLIMIT_DATA, options.max_memory) &&
            sigprocmask(SIG_SETMASK, &none, NULL) == 0;
 }
 
@@ -274,9 +274,8 @@ result spawn_add_env(json_t *env)
     return OK;
 }
 
-void spawn_setup(const struct options *options)
+void spawn_setup(void)
 {
-    settings.options = options;
     settings.env = json_object();
     settings.oom_score_fd = open("/proc/self/oom_score_adj", O_RDWR | O_CLOEXEC);
     if (settings.oom_score_fd >= 0 && read(settings.oom_score_fd, settings.own_oom_score,

@@ -4,7 +4,6 @@
 #include <sys/resource.h>
 
 #include "launcher/children.h"
-#include "launcher/options.h"
 #include "shared/json.h"
 
 /* The caller owns the descriptors, which do not block. */
@@ -18,7 +17,7 @@ struct process {
 };
 
 /* Call before privileges_drop, after which our own oom_score_adj cannot be opened. */
-void spawn_setup(const struct options *options);
+void spawn_setup(void);
 
 /* Adds an object of texts, or nothing for NULL, to the environment of all that starts later. */
 RESULT spawn_add_env(json_t *env);

@@ -137,24 +137,26 @@ static bool configure(void)
     return choose_protocol();
 }
 
-result tls_make_identity(const char *certificate_path)
+result tls_make_identity(const char *own_dir)
 {
+    SCOPED(text_drop) char *path = text_format("%s/certificate.pem", own_dir);
     char pem[CERTIFICATE_MAX];
 
     if (!configure() || !make_key() || !make_certificate(pem) ||
         mbedtls_ssl_conf_own_cert(&config, &own_certificate, &private_key) != 0)
         return fail(ERR_SYSTEM, "cannot make a key and a certificate");
-    return reword(file_create(certificate_path, 0644, span_of_text(pem)),
+    return reword(file_create(path, 0644, span_of_text(pem)),
                   "cannot create the certificate in --own-dir");
 }
 
-result tls_pin_peer(const char *certificate_path)
+result tls_pin_peer(const char *peer_dir)
 {
+    SCOPED(text_drop) char *path = text_format("%s/certificate.pem", peer_dir);
     SCOPED(buffer_drop) struct buffer pem = {0};
 
     if (pinned.raw.len > 0)
         return OK;
-    TRY(file_read(certificate_path, O_NOFOLLOW, CERTIFICATE_MAX, &pem));
+    TRY(file_read(path, O_NOFOLLOW, CERTIFICATE_MAX, &pem));
     buffer_append(&pem, span_of("", 1)); /* mbedTLS knows PEM by its terminator */
     if (mbedtls_x509_crt_parse(&pinned, buffer_span(&pem).data, pem.size) == 0 &&
         pinned.next == NULL)

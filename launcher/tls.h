@@ -8,11 +8,11 @@
 
 struct tls;
 
-/* Makes the key pair, in memory, and writes its certificate to a new file. */
-RESULT tls_make_identity(const char *certificate_path);
+/* Makes the key pair, in memory, and publishes its certificate in own_dir. */
+RESULT tls_make_identity(const char *own_dir);
 
 /* Reads the one certificate that a peer may show. Once that has worked, it reads no more. */
-RESULT tls_pin_peer(const char *certificate_path);
+RESULT tls_pin_peer(const char *peer_dir);
 
 /* Wipes the private key. No handshake may follow, or be under way. */
 void tls_forget_key(void);

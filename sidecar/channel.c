@@ -3,6 +3,7 @@
 #include "sidecar/connection.h"
 #include "sidecar/end.h"
 #include "sidecar/link.h"
+#include "sidecar/options.h"
 #include "sidecar/tls.h"
 
 #define REDIAL_MAX_MS 100
@@ -11,7 +12,6 @@
 #define STDERR_TAIL_MAX 900
 
 static struct {
-    const struct options *options;
     struct connection connection;
     struct watch redial;
     int64_t redial_delay;
@@ -22,7 +22,7 @@ static struct {
 
 static void dial(UNUSED void *owner)
 {
-    connection_dial(&state.connection, &state.options->channel);
+    connection_dial(&state.connection, &options.channel);
 }
 
 static void on_broken(result why)
@@ -40,7 +40,7 @@ static void on_broken(result why)
 static RESULT on_connected(SSL **session)
 {
     state.connected = true;
-    return tls_for_channel(state.options->peer_dir, session);
+    return tls_for_channel(options.peer_dir, session);
 }
 
 static RESULT on_secured(void)
@@ -76,7 +76,7 @@ static RESULT on_notice(UNUSED void *owner, json_t *notice)
     return OK;
 }
 
-void channel_dial(const struct options *options)
+void channel_dial(void)
 {
     static const struct connection_events events = {
         .connected = on_connected,
@@ -85,7 +85,6 @@ void channel_dial(const struct options *options)
         .wire = {.notice = on_notice},
     };
 
-    state.options = options;
     state.connection = (struct connection){
         .role = ROLE_CALLER, .events = &events, .provoked_max = PROVOKED_MAX, .fd = -1};
     dial(NULL);

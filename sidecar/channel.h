@@ -2,11 +2,10 @@
 #pragma once
 
 #include "shared/wire.h"
-#include "sidecar/options.h"
 #include "sidecar/sanitize.h"
 
 /* Dials until the launcher listens, and dials the link once the handshake is done. */
-void channel_dial(const struct options *options);
+void channel_dial(void);
 
 /* Lets evaluation code start, as the first enrolment describes it. Later ones change nothing. */
 void channel_start(json_t *enrolment);

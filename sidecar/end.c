@@ -9,6 +9,7 @@
 #include "shared/loop.h"
 #include "sidecar/authority.h"
 #include "sidecar/link.h"
+#include "sidecar/options.h"
 
 #define LAST_WORDS_MS 250
 
@@ -29,11 +30,10 @@ static const struct {
     [END_SIDECAR_FAILED] = {"sidecar_failed", false},
 };
 
-static int cell_pidfd = -1;
-
 static RESULT signal_cell(int number)
 {
-    if (cell_pidfd < 0 || syscall(SYS_pidfd_send_signal, cell_pidfd, number, NULL, 0) == 0)
+    if (options.kill_fd < 0 ||
+        syscall(SYS_pidfd_send_signal, options.kill_fd, number, NULL, 0) == 0)
         return OK;
     return errno == ESRCH ? OK : fail_system("cannot signal the cell through --kill-fd");
 }
@@ -43,12 +43,11 @@ static void on_signal(UNUSED void *owner)
     end_cell(END_TERMINATED, "the sidecar was told to stop by a signal");
 }
 
-result end_prepare(int kill_fd)
+result end_prepare(void)
 {
     static struct watch watch;
     sigset_t signals;
 
-    cell_pidfd = kill_fd;
     sigemptyset(&signals);
     sigaddset(&signals, SIGTERM);
     sigaddset(&signals, SIGINT);

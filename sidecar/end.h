@@ -17,8 +17,8 @@ enum end_reason {
     END_SIDECAR_FAILED,
 };
 
-/* Makes the signals that ask a program to stop end the cell. kill_fd is a pidfd, or -1. */
-RESULT end_prepare(int kill_fd);
+/* Makes the signals that ask a program to stop end the cell. */
+RESULT end_prepare(void);
 
 /*
  * Kills the cell, tells the control plane why if it can, and exits. Since it does not return, no

@@ -6,6 +6,7 @@
 #include "sidecar/channel.h"
 #include "sidecar/connection.h"
 #include "sidecar/end.h"
+#include "sidecar/options.h"
 #include "sidecar/requests.h"
 #include "sidecar/resolve.h"
 #include "sidecar/tls.h"
@@ -19,7 +20,6 @@
 #define CONGESTION MIB
 
 static struct {
-    const struct options *options;
     struct connection connection;
     struct watch timer; /* until the next dial, or until we give this connection up */
     int64_t redial_delay;
@@ -46,7 +46,7 @@ static void on_broken(result why)
 {
     /* An outage may last for hours, so only a change is logged. */
     if (!text_equal(why.what, state.last_failure))
-        LOG(LOG_WARN, "link_down", log_text("cell_id", state.options->cell_id), log_error(why));
+        LOG(LOG_WARN, "link_down", log_text("cell_id", options.cell_id), log_error(why));
     state.last_failure = why.what;
     state.enrolled = false;
     resolve_cancel();
@@ -84,11 +84,10 @@ static RESULT on_connected(SSL **session)
 static RESULT say_hello(void)
 {
     SCOPED(secret_drop) struct secret *token = NULL;
-    TRY(reword(secret_load(state.options->token_file, &token),
-               "cannot read a token from --token-file"));
+    TRY(reword(secret_load(options.token_file, &token), "cannot read a token from --token-file"));
 
     SCOPED(json_drop) json_t *hello = NULL;
-    hello = json_pack("{ss ss so}", "type", "hello", "cell_id", state.options->cell_id, "token",
+    hello = json_pack("{ss ss so}", "type", "hello", "cell_id", options.cell_id, "token",
                       secret_json(token));
     if (hello == NULL || json_dumpb(hello, NULL, 0, JSON_COMPACT) > FRAME_REPLY_MAX)
         return fail(ERR_INVALID, "the cell's id or token is not text");
@@ -137,7 +136,7 @@ static RESULT on_opened(UNUSED void *owner, struct stream *stream, json_t *reque
     return OK;
 }
 
-void link_prepare(const struct options *options)
+void link_prepare(void)
 {
     static const struct connection_events events = {
         .connected = on_connected,
@@ -147,7 +146,6 @@ void link_prepare(const struct options *options)
         .wire = {.notice = on_notice, .opened = on_opened},
     };
 
-    state.options = options;
     state.redial_delay = REDIAL_MIN_MS;
     state.connection = (struct connection){
         .role = ROLE_CALLEE, .events = &events, .provoked_max = SIZE_MAX, .fd = -1};
@@ -166,7 +164,7 @@ static void on_resolved(const struct address *address)
 void link_dial(void)
 {
     allow_silence(ENROL_TIMEOUT_MS);
-    resolve_start(state.options->link, on_resolved);
+    resolve_start(options.link, on_resolved);
 }
 
 void link_say_ready(void)

@@ -1,9 +1,9 @@
 /* The connection to the control plane: dialled again and again, for as long as the cell lives. */
 #pragma once
 
-#include "sidecar/options.h"
+#include "shared/json.h"
 
-void link_prepare(const struct options *options);
+void link_prepare(void);
 void link_dial(void);
 
 /* The launcher is ready: says so now if enrolled, and after each later enrolment. */

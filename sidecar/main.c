@@ -8,6 +8,7 @@
 #include "sidecar/confine.h"
 #include "sidecar/end.h"
 #include "sidecar/link.h"
+#include "sidecar/options.h"
 #include "sidecar/tls.h"
 
 static void flush(void)
@@ -17,27 +18,25 @@ static void flush(void)
     channel_flush(link_is_congested());
 }
 
-static RESULT run(const struct options *options)
+static RESULT run(void)
 {
-    TRY(end_prepare(options->kill_fd));
+    TRY(end_prepare());
     TRY(self_hide_memory());
-    TRY(tls_prepare(options->link_ca, options->own_dir));
+    TRY(tls_prepare(options.link_ca, options.own_dir));
     TRY(confine_system_calls());
 
-    authority_prepare(options->cell_id, options->start_timeout);
-    link_prepare(options);
-    channel_dial(options);
+    authority_prepare(options.cell_id, SECONDS(options.start_timeout));
+    link_prepare();
+    channel_dial();
     return loop_run(flush);
 }
 
 int main(int argc, char **argv)
 {
-    static struct options options;
-
     json_setup();
     if (argc == 2 && text_equal(argv[1], "--version"))
         return puts("ampoule-sidecar " AMPOULE_VERSION) < 0;
-    if (!options_parse(argc, argv, &options))
+    if (!options_parse(argc, argv))
         return 2;
-    end_cell(END_SIDECAR_FAILED, result_text(run(&options)));
+    end_cell(END_SIDECAR_FAILED, result_text(run()));
 }

@@ -1,9 +1,9 @@
-/* The sidecar's command line. docs/protocol.md describes it. */
+/* The sidecar's command line, as docs/protocol.md gives it. */
 #pragma once
 
 #include "shared/address.h"
 
-struct options {
+extern struct options {
     const char *cell_id;
     const char *link;
     const char *link_ca;
@@ -11,9 +11,9 @@ struct options {
     const char *own_dir;
     const char *peer_dir;
     struct address channel;
-    int64_t start_timeout; /* milliseconds */
-    int kill_fd;           /* or -1 */
-};
+    int64_t start_timeout; /* seconds */
+    int64_t kill_fd;       /* or -1 */
+} options;
 
-/* Says on standard error what is wrong, if anything is. The texts are borrowed from argv. */
-bool options_parse(int argc, char **argv, struct options *options);
+/* Nothing else changes the options. Says on standard error what is wrong, if anything is. */
+bool options_parse(int argc, char **argv);

@@ -9,6 +9,7 @@
 #include "sidecar/connection.h"
 #include "sidecar/end.h"
 #include "sidecar/link.h"
+#include "sidecar/options.h"
 #include "sidecar/resolve.h"
 #include "sidecar/tls.h"
 #include "tests/fuzz/fuzz.h"
@@ -17,7 +18,7 @@
 
 #define TOKEN "the-token-of-the-fuzzed-cell"
 
-static struct options options = {.cell_id = LEASED_CELL};
+struct options options = {.cell_id = LEASED_CELL};
 static struct connection *to_control_plane;
 static struct connection *to_launcher;
 static bool launcher_spoke_last;
@@ -177,7 +178,7 @@ static void play_lines(struct span lines)
 
 static void play(struct span input)
 {
-    channel_dial(&options);
+    channel_dial();
     check_outputs();
     if (input.size == 0 || input.data[0] != '!') {
         play_lines(span_of_text(">N0 " LEASED_ENROLMENT "\n>N0 " LEASED_LEASE));
@@ -191,7 +192,7 @@ void fuzz_setup(void)
     (void)leased_attestation(); /* so that no child has to start OpenSSL */
     options.token_file = fuzz_write("token", span_of_text(TOKEN));
     authority_prepare(options.cell_id, SECONDS(365 * 86400));
-    link_prepare(&options);
+    link_prepare();
 }
 
 void fuzz_one(struct span input)

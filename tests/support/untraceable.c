@@ -1,0 +1,11 @@
+/* Linked into the launcher of a SANITIZE=1 build, and into no other program. */
+
+/* NOLINTBEGIN(*reserved-identifier,*identifier-naming): the sanitizer looks for this name */
+const char *__asan_default_options(void);
+
+/* LeakSanitizer stops the process with ptrace, which the launcher's own filter refuses. */
+const char *__asan_default_options(void)
+{
+    return "detect_leaks=0";
+}
+/* NOLINTEND(*reserved-identifier,*identifier-naming) */
