@@ -45,7 +45,7 @@ static RESULT activate(json_t *activation)
     int64_t left = expiry - clock_wall();
     if (left <= 0)
         return fail(ERR_CONFLICT, "the lease has expired");
-    TRY(spawn_add_env(json_object_get(activation, "env")));
+    TRY(spawn_add_env(json_get_given(activation, "env")));
 
     /* Both clocks round down, so without the extra step the lease could end before its time. */
     watch_until(&lease_end, clock_boot() + left + 1, on_lease_end, NULL);
@@ -62,6 +62,6 @@ result activation_take(struct stream *stream, json_t *request)
         TRY(activate(activation));
     else if (!json_equal(accepted, activation))
         return fail(ERR_CONFLICT, "the cell already has a different activation");
-    reply_done(stream);
+    reply_outcome(stream, OK);
     return OK;
 }

@@ -24,7 +24,6 @@ struct command {
     struct watch timeout;
     bool timed_out;
     int exit_code;
-    const char *spawn_error;
 };
 
 static LIST_HEAD(, command) commands;
@@ -53,10 +52,11 @@ static void finish_if_done(void *owner)
     if (is_running(command) || !output_is_done(&command->output) ||
         !output_is_done(&command->errors))
         return;
+    SCOPED(json_drop) json_t *spawn_error = spawn_take_error(&command->process);
     if (command->stream != NULL)
         stream_answer_new(command->stream,
-                          json_pack("{si sb ss*}", "exit_code", command->exit_code, "timed_out",
-                                    command->timed_out, "spawn_error", command->spawn_error));
+                          json_pack("{si sb sO*}", "exit_code", command->exit_code, "timed_out",
+                                    command->timed_out, "spawn_error", spawn_error));
     LIST_REMOVE(command, entry);
     command_count--;
     free(command->id);
@@ -68,7 +68,6 @@ static void on_exit_code(void *owner, int exit_code)
     struct command *command = owner;
 
     command->exit_code = exit_code;
-    command->spawn_error = spawn_take_error(&command->process);
     /* It may have ended by itself just before the timer's kill. */
     command->timed_out = command->timed_out && exit_code == 128 + SIGKILL;
     watch_stop(&command->timeout);
@@ -117,13 +116,6 @@ static void on_cancelled(void *owner, UNUSED json_t *answer)
     finish_if_done(command);
 }
 
-static void pass_on(struct command *command, struct output *output, int fd, enum frame_kind kind)
-{
-    *output = (struct output){
-        .stream = command->stream, .kind = kind, .progressed = finish_if_done, .owner = command};
-    output_start(output, fd);
-}
-
 result command_run(struct stream *stream, json_t *request)
 {
     static const struct stream_events events = {.credit = on_credit, .ended = on_cancelled};
@@ -141,14 +133,15 @@ result command_run(struct stream *stream, json_t *request)
     TRY(spawn(request, &process));
 
     struct command *command = allocate(sizeof(*command));
+    const struct pipes *pipes = &process.pipes;
     *command = (struct command){.id = text_clone(id), .stream = stream, .process = process};
     LIST_INSERT_HEAD(&commands, command, entry);
     command_count++;
     stream_attach(stream, &events, command);
     children_await(&command->process.child, on_exit_code, command);
-    pass_on(command, &command->output, process.output, FRAME_DATA);
-    pass_on(command, &command->errors, process.errors, FRAME_STDERR);
-    input_start(&command->input, process.input, json_span(json_object_get(request, "stdin")),
+    output_start(&command->output, pipes->output, stream, FRAME_DATA, finish_if_done, command);
+    output_start(&command->errors, pipes->errors, stream, FRAME_STDERR, finish_if_done, command);
+    input_start(&command->input, pipes->input, json_span(json_object_get(request, "stdin")),
                 json_is_true(json_object_get(request, "stream_stdin")));
     if (timeout != NEVER)
         watch_until(&command->timeout, clock_boot() + timeout, on_timeout, command);
@@ -174,6 +167,6 @@ result command_signal(struct stream *stream, json_t *request)
         return fail(ERR_INVALID, "signal must be the number of a signal");
     if (command != NULL)
         send_signal(command, (int)number);
-    reply_done(stream);
+    reply_outcome(stream, OK);
     return OK;
 }

@@ -1,12 +1,12 @@
-/* The `read` and `list` requests. */
+/* Bytes on their way out of the cell: the `read` and `list` requests, and a resident's result. */
 #include <fcntl.h>
 #include <stdlib.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
 #include "launcher/paths.h"
 #include "launcher/reply.h"
 #include "launcher/requests.h"
-#include "shared/loop.h"
 
 #define LISTING_MAX MIB
 #define TOO_LARGE "the file is larger than max_bytes"
@@ -15,14 +15,12 @@ struct download {
     struct stream *stream;
     int fd;
     int64_t allowance;
-    struct watch next_turn;
 };
 
 static void download_free(void *owner, UNUSED json_t *answer)
 {
     struct download *download = owner;
 
-    watch_stop(&download->next_turn);
     fd_drop(&download->fd);
     free(download);
 }
@@ -44,33 +42,44 @@ static RESULT send_chunk(struct download *download, bool *at_end)
     return OK;
 }
 
-/* One chunk a turn, so that a large file holds nothing else up. */
-static void take_turn(void *owner)
+/* The credit is at most one window, so a large file holds nothing else up. */
+static void send_more(void *owner, UNUSED size_t granted)
 {
     struct download *download = owner;
-    bool at_end = false;
+    result outcome = OK;
 
-    if (stream_credit(download->stream) == 0)
-        return;
-    result outcome = send_chunk(download, &at_end);
-    if (!failed(outcome) && !at_end) {
-        watch_until(&download->next_turn, 0, take_turn, download);
-        return;
+    for (bool at_end = false; !at_end && !failed(outcome);) {
+        if (stream_credit(download->stream) == 0)
+            return;
+        outcome = send_chunk(download, &at_end);
     }
     reply_outcome(download->stream, outcome);
     download_free(download, NULL);
 }
 
-static void on_credit(void *owner, UNUSED size_t size)
+/* Takes the descriptor over. */
+static void start(struct stream *stream, int fd, int64_t max_bytes)
 {
-    struct download *download = owner;
+    static const struct stream_events events = {.credit = send_more, .ended = download_free};
+    struct download *download = allocate(sizeof(*download));
 
-    watch_until(&download->next_turn, 0, take_turn, download);
+    *download = (struct download){.stream = stream, .fd = fd, .allowance = max_bytes};
+    stream_attach(stream, &events, download);
+    send_more(download, 0);
+}
+
+void download_bytes(struct stream *stream, struct span bytes)
+{
+    SCOPED(fd_drop) int fd = memfd_create("download", MFD_CLOEXEC);
+
+    if (fd < 0 || failed(file_write_all(fd, bytes)) || lseek(fd, 0, SEEK_SET) != 0)
+        reply_outcome(stream, fail_system("cannot hold the answer"));
+    else
+        start(stream, fd_take(&fd), INT64_MAX);
 }
 
 result download_file(struct stream *stream, json_t *request)
 {
-    static const struct stream_events events = {.credit = on_credit, .ended = download_free};
     SCOPED(text_drop) char *path = NULL;
     int64_t max_bytes = INT64_MAX;
     struct stat status;
@@ -88,11 +97,7 @@ result download_file(struct stream *stream, json_t *request)
     TRY(path_check_regular(&status));
     if (status.st_size > max_bytes)
         return fail(ERR_TOO_LARGE, TOO_LARGE);
-
-    struct download *download = allocate(sizeof(*download));
-    *download = (struct download){.stream = stream, .fd = fd_take(&fd), .allowance = max_bytes};
-    stream_attach(stream, &events, download);
-    take_turn(download);
+    start(stream, fd_take(&fd), max_bytes);
     return OK;
 }
 
@@ -145,6 +150,6 @@ result download_listing(struct stream *stream, json_t *request)
     if (errno != 0)
         return fail_system("cannot read the directory");
     buffer_append(&listing, span_of_text("]"));
-    reply_bytes(stream, buffer_span(&listing));
+    download_bytes(stream, buffer_span(&listing));
     return OK;
 }

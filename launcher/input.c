@@ -1,6 +1,5 @@
 #include "launcher/input.h"
 
-#include <stdlib.h>
 #include <unistd.h>
 
 #include "launcher/reply.h"
@@ -9,32 +8,38 @@
 /* Each request brings a window of credit, so those that are cut off could pile bytes up. */
 #define UNWRITTEN_MAX FRAME_REQUEST_MAX
 
-struct feed {
-    struct stream *stream;
-    struct input *input; /* NULL once the command has ended */
-    size_t ungranted;
-    bool eof;
-    bool finished;
-};
-
-static void feed_free(void *owner, UNUSED json_t *answer)
+static result drop_data(void *stream, UNUSED enum frame_kind kind, struct span bytes)
 {
-    struct feed *feed = owner;
-
-    if (feed->input != NULL)
-        feed->input->feed = NULL;
-    free(feed);
+    stream_grant(stream, bytes.size);
+    return OK;
 }
 
-/* Call when all of its bytes have been written or dropped. */
-static void feed_settle(struct feed *feed)
+static void finish_dropping(void *stream)
 {
-    if (feed->finished) {
-        reply_done(feed->stream);
-        feed_free(feed, NULL);
-    } else {
-        stream_grant(feed->stream, feed->ungranted);
-        feed->ungranted = 0;
+    reply_outcome(stream, OK);
+}
+
+/* For a request whose command has ended. */
+static const struct stream_events dropping = {.data = drop_data, .finished = finish_dropping};
+
+static void forget_feed(void *owner, UNUSED json_t *answer)
+{
+    struct input *input = owner;
+    input->feed = (struct feed){0};
+}
+
+/* A request gets more credit, or its answer, only when all of its bytes are written or dropped. */
+static void settle(struct input *input)
+{
+    buffer_drop(&input->unwritten);
+    if (input->ended)
+        watch_close(&input->watch);
+    if (input->feed.finished) {
+        reply_outcome(input->feed.stream, OK);
+        forget_feed(input, NULL);
+    } else if (input->feed.stream != NULL) {
+        stream_grant(input->feed.stream, input->feed.ungranted);
+        input->feed.ungranted = 0;
     }
 }
 
@@ -42,89 +47,60 @@ static void write_more(void *owner)
 {
     struct input *input = owner;
     struct span bytes = buffer_span(&input->unwritten);
+    ssize_t written = bytes.size > 0 ? write(input->watch.fd, bytes.data, bytes.size) : 0;
 
-    if (input->watch.handle != NULL && bytes.size > 0) {
-        ssize_t written = write(input->watch.fd, bytes.data, bytes.size);
-        if (written > 0)
-            buffer_consume(&input->unwritten, (size_t)written);
-        else if (errno != EAGAIN)
-            watch_close(&input->watch);
-    }
-    if (input->watch.handle != NULL && input->unwritten.size > 0) {
-        input->watch.interest = POLLOUT;
-        return;
-    }
-    buffer_drop(&input->unwritten);
-    input->watch.interest = 0;
-    if (input->ended)
+    if (written >= 0)
+        buffer_consume(&input->unwritten, (size_t)written);
+    else if (errno != EAGAIN)
         watch_close(&input->watch);
-    if (input->feed != NULL)
-        feed_settle(input->feed);
-}
-
-static void feed_advance(struct feed *feed)
-{
-    if (feed->input != NULL)
-        write_more(feed->input);
-    else
-        feed_settle(feed);
+    bool blocked = input->watch.handle != NULL && input->unwritten.size > 0;
+    input->watch.interest = blocked ? POLLOUT : 0;
+    if (!blocked)
+        settle(input);
 }
 
 static result on_data(void *owner, UNUSED enum frame_kind kind, struct span bytes)
 {
-    struct feed *feed = owner;
+    struct input *input = owner;
 
-    feed->ungranted += bytes.size;
-    if (feed->input != NULL) {
-        feed->input->offset += (int64_t)bytes.size;
-        buffer_append(&feed->input->unwritten, bytes);
-    }
-    feed_advance(feed);
+    input->feed.ungranted += bytes.size;
+    input->offset += (int64_t)bytes.size;
+    buffer_append(&input->unwritten, bytes);
+    write_more(input);
     return OK;
 }
 
 static void on_finished(void *owner)
 {
-    struct feed *feed = owner;
+    struct input *input = owner;
 
-    feed->finished = true;
-    if (feed->input != NULL)
-        feed->input->ended = feed->eof;
-    feed_advance(feed);
+    input->feed.finished = true;
+    input->ended = input->feed.eof;
+    write_more(input);
 }
 
-static RESULT make_way(struct input *input, int64_t offset)
+result input_feed(struct input *input, struct stream *stream, const json_t *request)
 {
+    static const struct stream_events feeding = {
+        .data = on_data, .finished = on_finished, .ended = forget_feed};
+    bool eof = !json_is_false(json_object_get(request, "eof"));
+    int64_t offset = 0;
+
+    TRY(request_number(request, "offset", INT64_MAX, &offset));
+    if (input == NULL) {
+        stream_attach(stream, &dropping, stream);
+        return OK;
+    }
     if (input->ended)
         return fail(ERR_CONFLICT, "the command's standard input is closed");
     if (offset != input->offset)
         return fail(ERR_CONFLICT, "offset is not the number of bytes that have arrived so far");
     if (input->unwritten.size > UNWRITTEN_MAX)
         return fail(ERR_BUSY, "the command has not read its earlier input");
-    if (input->feed != NULL) {
-        reply_refusal(input->feed->stream, "conflict", "a newer upload has taken over");
-        feed_free(input->feed, NULL);
-    }
-    return OK;
-}
-
-result input_feed(struct input *input, struct stream *stream, const json_t *request)
-{
-    static const struct stream_events events = {
-        .data = on_data, .finished = on_finished, .ended = feed_free};
-    int64_t offset = 0;
-
-    TRY(request_number(request, "offset", INT64_MAX, &offset));
-    if (input != NULL)
-        TRY(make_way(input, offset));
-
-    struct feed *feed = allocate(sizeof(*feed));
-    feed->stream = stream;
-    feed->input = input;
-    feed->eof = !json_is_false(json_object_get(request, "eof"));
-    if (input != NULL)
-        input->feed = feed;
-    stream_attach(stream, &events, feed);
+    if (input->feed.stream != NULL)
+        reply_outcome(input->feed.stream, fail(ERR_CONFLICT, "a newer upload has taken over"));
+    input->feed = (struct feed){.stream = stream, .eof = eof};
+    stream_attach(stream, &feeding, input);
     return OK;
 }
 
@@ -138,9 +114,8 @@ void input_start(struct input *input, int fd, struct span text, bool more_follow
 
 void input_stop(struct input *input)
 {
-    watch_close(&input->watch);
-    write_more(input);
-    if (input->feed != NULL)
-        input->feed->input = NULL;
-    input->feed = NULL;
+    input->ended = true;
+    settle(input);
+    if (input->feed.stream != NULL)
+        stream_attach(input->feed.stream, &dropping, input->feed.stream);
 }

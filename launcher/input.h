@@ -4,15 +4,18 @@
 #include "shared/loop.h"
 #include "shared/wire.h"
 
-struct feed;
-
 /* It lives inside its owner. */
 struct input {
     struct watch watch; /* stopped once the pipe is closed, from either side */
     struct buffer unwritten;
-    int64_t offset;    /* the bytes that `stdin` requests have brought */
-    bool ended;        /* no more may come */
-    struct feed *feed; /* the open `stdin` request, if any */
+    int64_t offset; /* the bytes that `stdin` requests have brought */
+    bool ended;     /* no more may come */
+    struct feed {
+        struct stream *stream; /* the open `stdin` request, or NULL */
+        size_t ungranted;
+        bool eof;
+        bool finished;
+    } feed;
 };
 
 /* Takes over the pipe. */

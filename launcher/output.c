@@ -7,19 +7,20 @@
 #define DISCARDS_MAX 256
 
 static struct watch discards[DISCARDS_MAX];
-static uint8_t chunk[FRAME_DATA_MAX];
 
-static bool is_at_end(ssize_t got)
+struct span output_read(struct watch *pipe, size_t max_size)
 {
-    return got == 0 || (got < 0 && errno != EAGAIN);
+    static uint8_t chunk[FRAME_DATA_MAX];
+    ssize_t got = read(pipe->fd, chunk, size_min(max_size, sizeof(chunk)));
+
+    if (got == 0 || (got < 0 && errno != EAGAIN))
+        watch_close(pipe);
+    return span_of(chunk, got > 0 ? (size_t)got : 0);
 }
 
-static void on_discardable(void *owner)
+static void on_discardable(void *pipe)
 {
-    struct watch *watch = owner;
-
-    if (is_at_end(read(watch->fd, chunk, sizeof(chunk))))
-        watch_close(watch);
+    output_read(pipe, SIZE_MAX);
 }
 
 void output_discard(int fd)
@@ -56,21 +57,20 @@ static void on_readable(void *owner)
         output->watch.interest = 0;
         return;
     }
-    size_t wanted = size_min(size_min(share, output->owed), sizeof(chunk));
-    ssize_t got = read(output->watch.fd, chunk, wanted);
-    if (got > 0) {
-        stream_send(output->stream, output->kind, span_of(chunk, (size_t)got));
-        if (output->owed != SIZE_MAX)
-            output->owed -= (size_t)got;
-    }
-    if (is_at_end(got) || output->owed == 0)
+    struct span bytes = output_read(&output->watch, size_min(share, output->owed));
+    stream_send(output->stream, output->kind, bytes);
+    if (output->owed != SIZE_MAX)
+        output->owed -= bytes.size;
+    if (output->owed == 0)
         output_stop(output);
     output->progressed(output->owner);
 }
 
-void output_start(struct output *output, int fd)
+void output_start(struct output *output, int fd, struct stream *stream, enum frame_kind kind,
+                  watch_handler *progressed, void *owner)
 {
-    output->owed = SIZE_MAX;
+    *output = (struct output){
+        .stream = stream, .kind = kind, .owed = SIZE_MAX, .progressed = progressed, .owner = owner};
     watch_start(&output->watch, fd, POLLIN, on_readable, output);
 }
 

@@ -10,12 +10,13 @@ struct output {
     struct stream *stream;
     enum frame_kind kind;
     size_t owed; /* SIZE_MAX until output_cut */
-    void (*progressed)(void *owner);
+    watch_handler *progressed;
     void *owner;
 };
 
-/* Takes over the pipe. Set stream, kind, progressed and owner first. */
-void output_start(struct output *output, int fd);
+/* Takes over the pipe, and calls `progressed` after each read. */
+void output_start(struct output *output, int fd, struct stream *stream, enum frame_kind kind,
+                  watch_handler *progressed, void *owner);
 
 /* Call when the stream's credit has grown. */
 void output_resume(struct output *output);
@@ -26,6 +27,9 @@ void output_cut(struct output *output);
 /* Passes nothing more on. */
 void output_stop(struct output *output);
 bool output_is_done(const struct output *output);
+
+/* What a pipe holds now, if anything, valid until the next call. At its end the pipe is closed. */
+struct span output_read(struct watch *pipe, size_t max_size);
 
 /* Takes over a pipe that nobody wants to hear, so that its writers neither block nor die. */
 void output_discard(int fd);

@@ -1,17 +1,5 @@
 #include "launcher/reply.h"
 
-#include <stdlib.h>
-
-struct sending {
-    struct stream *stream;
-    struct buffer rest;
-};
-
-void reply_done(struct stream *stream)
-{
-    stream_answer_new(stream, json_object());
-}
-
 void reply_refusal(struct stream *stream, const char *code, const char *message)
 {
     stream_answer_new(stream, json_pack("{ss ss}", "error", code, "message", message));
@@ -53,42 +41,9 @@ static const char *code_for(result failure)
 void reply_outcome(struct stream *stream, result outcome)
 {
     if (!failed(outcome))
-        reply_done(stream);
+        stream_answer_new(stream, json_object());
     else if (outcome.os_error == ENXIO) /* the system's words for it speak of devices */
         reply_refusal(stream, "not_a_file", outcome.what);
     else
         reply_refusal(stream, code_for(outcome), result_text(outcome));
-}
-
-static void sending_free(void *owner, UNUSED json_t *answer)
-{
-    struct sending *sending = owner;
-
-    buffer_drop(&sending->rest);
-    free(sending);
-}
-
-static void send_more(void *owner, UNUSED size_t granted)
-{
-    struct sending *sending = owner;
-    struct span rest = buffer_span(&sending->rest);
-    struct span piece = span_take(&rest, stream_credit(sending->stream));
-
-    stream_send(sending->stream, FRAME_DATA, piece);
-    buffer_consume(&sending->rest, piece.size);
-    if (rest.size == 0) {
-        reply_done(sending->stream);
-        sending_free(sending, NULL);
-    }
-}
-
-void reply_bytes(struct stream *stream, struct span bytes)
-{
-    static const struct stream_events events = {.credit = send_more, .ended = sending_free};
-    struct sending *sending = allocate(sizeof(*sending));
-
-    sending->stream = stream;
-    buffer_append(&sending->rest, bytes);
-    stream_attach(stream, &events, sending);
-    send_more(sending, 0);
 }

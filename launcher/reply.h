@@ -3,12 +3,6 @@
 
 #include "shared/wire.h"
 
-/* Answers {}. */
-void reply_done(struct stream *stream);
-
-/* Sends a copy of the bytes as credit allows, and then answers {}. */
-void reply_bytes(struct stream *stream, struct span bytes);
-
 /* The code is one of those under "Errors in a cell" in docs/api.md. */
 void reply_refusal(struct stream *stream, const char *code, const char *message);
 

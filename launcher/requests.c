@@ -90,7 +90,7 @@ static result on_notice(UNUSED void *owner, json_t *notice)
     started = true;
     watch_stop(&start_deadline);
     make_workdir(workdir);
-    TRY(spawn_add_env(json_object_get(notice, "env")));
+    TRY(spawn_add_env(json_get_given(notice, "env")));
     TRY(socket_listen(options.socket, resident_take_message));
     return resident_start(json_get_given(notice, "resident"));
 }

@@ -16,6 +16,9 @@ RESULT download_file(struct stream *stream, json_t *request);
 RESULT download_listing(struct stream *stream, json_t *request);
 RESULT upload_file(struct stream *stream, json_t *request);
 
+/* Takes the stream over: sends a copy of the bytes as credit allows, and then answers {}. */
+void download_bytes(struct stream *stream, struct span bytes);
+
 /* Reads an integer from 0 to max. If it is absent or null, *number keeps its value. */
 RESULT request_number(const json_t *request, const char *key, int64_t max, int64_t *number);
 

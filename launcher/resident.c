@@ -1,17 +1,16 @@
 #include "launcher/resident.h"
 
-#include <unistd.h>
-
 #include "launcher/activation.h"
 #include "launcher/channel.h"
 #include "launcher/output.h"
 #include "launcher/reply.h"
+#include "launcher/requests.h"
 #include "launcher/socket.h"
 #include "launcher/spawn.h"
 
 #define RESULT_MAX MIB
 #define TAIL_MAX (4 * KIB) /* even with every byte escaped, it fits a frame */
-#define TAIL_READS_MAX 256 /* enough for the largest pipe */
+#define TAIL_READS_MAX 16  /* enough for the largest pipe */
 
 static struct {
     struct process process;
@@ -36,7 +35,7 @@ static void answer_waiting(void)
         return;
     for (size_t i = 0; i < COUNT(resident.waiting); i++) {
         if (resident.waiting[i] != NULL && resident.result.size > 0)
-            reply_bytes(resident.waiting[i], buffer_span(&resident.result));
+            download_bytes(resident.waiting[i], buffer_span(&resident.result));
         else if (resident.waiting[i] != NULL)
             reply_refusal(resident.waiting[i], "no_result", resident.last_words);
         resident.waiting[i] = NULL;
@@ -91,36 +90,23 @@ result resident_take_message(const json_t *message)
     return OK;
 }
 
-/* True if there may be more to read. */
-static bool read_tail(void)
+static void read_tail(UNUSED void *owner)
 {
-    uint8_t chunk[TAIL_MAX];
-
-    if (resident.errors.handle == NULL)
-        return false;
-    ssize_t got = read(resident.errors.fd, chunk, sizeof(chunk));
-    if (got > 0) {
-        buffer_append(&resident.tail, span_of(chunk, (size_t)got));
+    for (int reads = 0; reads < TAIL_READS_MAX; reads++) {
+        struct span bytes = output_read(&resident.errors, SIZE_MAX);
+        if (bytes.size == 0)
+            break;
+        span_take(&bytes, bytes.size - size_min(bytes.size, TAIL_MAX));
+        buffer_append(&resident.tail, bytes);
         buffer_consume(&resident.tail, resident.tail.size - size_min(resident.tail.size, TAIL_MAX));
-    } else if (got == 0 || errno != EAGAIN) {
-        watch_close(&resident.errors);
     }
-    return got > 0;
-}
-
-static void on_errors(UNUSED void *owner)
-{
-    (void)read_tail();
 }
 
 static void on_exit_code(UNUSED void *owner, int exit_code)
 {
     /* The news of its exit can overtake what it said last. */
     socket_catch_up();
-    for (int reads = 0; reads < TAIL_READS_MAX; reads++) {
-        if (!read_tail())
-            break;
-    }
+    read_tail(NULL);
 
     SCOPED(json_drop) json_t *tail = json_lossy(buffer_span(&resident.tail));
     if (!activation_is_done())
@@ -142,9 +128,9 @@ result resident_start(json_t *argv)
     SCOPED(json_drop) json_t *request = json_pack("{sO}", "argv", argv);
     TRY(spawn(request, &resident.process));
     children_await(&resident.process.child, on_exit_code, NULL);
-    watch_start(&resident.errors, resident.process.errors, POLLIN, on_errors, NULL);
-    output_discard(resident.process.output);
-    fd_drop(&resident.process.input);
+    watch_start(&resident.errors, resident.process.pipes.errors, POLLIN, read_tail, NULL);
+    output_discard(resident.process.pipes.output);
+    fd_drop(&resident.process.pipes.input);
     /* Its report stays open: a resident that cannot start writes there before it says why. */
     return OK;
 }

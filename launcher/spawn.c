@@ -15,29 +15,7 @@
 
 #define DEFAULT_PATH "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 #define OOM_SCORE_FIRST_TO_GO "1000"
-
-enum spawn_error {
-    SPAWN_NOT_FOUND,
-    SPAWN_PERMISSION_DENIED,
-    SPAWN_UNKNOWN_USER,
-    SPAWN_BAD_CWD,
-};
-
-static const char *const spawn_error_names[] = {
-    [SPAWN_NOT_FOUND] = "not_found",
-    [SPAWN_PERMISSION_DENIED] = "permission_denied",
-    [SPAWN_UNKNOWN_USER] = "unknown_user",
-    [SPAWN_BAD_CWD] = "bad_cwd",
-};
-
-struct pipe_ends {
-    int ours;
-    int theirs;
-};
-
-struct pipes {
-    struct pipe_ends input, output, errors, report;
-};
+#define NO_PIPES ((struct pipes){-1, -1, -1, -1})
 
 static struct {
     json_t *env;
@@ -47,17 +25,16 @@ static struct {
 
 /* ---- In the child ---- */
 
-static _Noreturn void give_up(int report, enum spawn_error error, const char *subject,
-                              const char *cause)
+/* The error is a `spawn_error` of docs/api.md. */
+static _Noreturn void give_up(int report, const char *error, const char *subject, const char *cause)
 {
-    const uint8_t code = (uint8_t)error;
     char message[512];
 
     /* No allocation, since the memory limit may already hold. */
     (void)snprintf(message, sizeof(message), "ampoule: %.256s: %s\n", subject, cause);
-    if (!failed(file_write_all(report, span_of(&code, sizeof(code)))))
+    if (!failed(file_write_all(report, span_of_text(error))))
         (void)fputs(message, stderr);
-    _exit(error == SPAWN_NOT_FOUND ? 127 : 126);
+    _exit(text_equal(error, "not_found") ? 127 : 126);
 }
 
 /* A static program has no NSS, and the image's modules are not ours to load. */
@@ -134,84 +111,68 @@ static char **make_argv(const json_t *words)
 
 static _Noreturn void become(const json_t *request, const struct pipes *pipes, rlim_t mark)
 {
-    const int report = pipes->report.theirs;
+    const int report = pipes->report;
     const char *user = json_get_text(request, "user");
     const char *cwd = json_get_text(request, "cwd");
     const char *directory = path_from_workdir(cwd != NULL ? cwd : "");
     char **argv = make_argv(json_object_get(request, "argv"));
 
     descendants_take_mark(mark);
-    if (setsid() < 0 || dup2(pipes->input.theirs, STDIN_FILENO) < 0 ||
-        dup2(pipes->output.theirs, STDOUT_FILENO) < 0 ||
-        dup2(pipes->errors.theirs, STDERR_FILENO) < 0)
-        give_up(report, SPAWN_PERMISSION_DENIED, "cannot start a session", strerror(errno));
+    if (setsid() < 0 || dup2(pipes->input, STDIN_FILENO) < 0 ||
+        dup2(pipes->output, STDOUT_FILENO) < 0 || dup2(pipes->errors, STDERR_FILENO) < 0)
+        give_up(report, "permission_denied", "cannot start a session", strerror(errno));
     if (user != NULL && !is_own_user(user))
-        give_up(report, SPAWN_UNKNOWN_USER, user, "not the cell's own user, and it has no other");
+        give_up(report, "unknown_user", user, "not the cell's own user, and it has no other");
     if (!enter_directory(directory))
-        give_up(report, SPAWN_BAD_CWD, directory, strerror(errno));
+        give_up(report, "bad_cwd", directory, strerror(errno));
     if (!confine(request))
-        give_up(report, SPAWN_PERMISSION_DENIED, "cannot set the limits", strerror(errno));
+        give_up(report, "permission_denied", "cannot set the limits", strerror(errno));
 
     execvp(argv[0], argv);
     bool missing = errno == ENOENT || errno == ENOTDIR;
-    give_up(report, missing ? SPAWN_NOT_FOUND : SPAWN_PERMISSION_DENIED, argv[0], strerror(errno));
+    give_up(report, missing ? "not_found" : "permission_denied", argv[0], strerror(errno));
 }
 
 /* ---- In the launcher ---- */
 
-static RESULT check_env(json_t *env)
-{
-    const char *name = NULL;
-    const json_t *value = NULL;
-
-    if (env != NULL && !json_is_null(env) && !json_is_object(env))
-        return fail(ERR_INVALID, "env must be an object");
-    json_object_foreach (env, name, value) {
-        if (name[0] == '\0' || strchr(name, '=') != NULL || json_text(value) == NULL)
-            return fail(ERR_INVALID, "env must map names without '=' to texts without NUL");
-    }
-    return OK;
-}
-
 static bool is_text_or_absent(const json_t *request, const char *key)
 {
-    const json_t *value = json_object_get(request, key);
-    return value == NULL || json_is_null(value) || json_text(value) != NULL;
+    return json_get_given(request, key) == NULL || json_get_text(request, key) != NULL;
+}
+
+static RESULT check_env(json_t *env)
+{
+    if (env != NULL && !json_is_env(env))
+        return fail(ERR_INVALID, "env must map names without '=' to texts without NUL");
+    return OK;
 }
 
 static RESULT check_request(const json_t *request)
 {
-    const json_t *argv = json_object_get(request, "argv");
-
-    if (json_array_size(argv) == 0)
-        return fail(ERR_INVALID, "argv must name a program");
-    for (size_t i = 0; i < json_array_size(argv); i++) {
-        if (json_text(json_array_get(argv, i)) == NULL)
-            return fail(ERR_INVALID, "argv must hold texts without NUL");
-    }
+    if (!json_is_argv(json_object_get(request, "argv")))
+        return fail(ERR_INVALID, "argv must name a program, in texts without NUL");
     if (!is_text_or_absent(request, "cwd") || !is_text_or_absent(request, "user"))
         return fail(ERR_INVALID, "cwd and user must be texts without NUL");
-    return check_env(json_object_get(request, "env"));
+    return check_env(json_get_given(request, "env"));
 }
 
-static RESULT open_pipe(struct pipe_ends *ends, bool we_write)
+static RESULT open_pipe(int *ours, int *theirs, bool we_write)
 {
     int fds[2];
 
     if (pipe2(fds, O_CLOEXEC) != 0)
         return fail_system("cannot make a pipe");
-    *ends = (struct pipe_ends){.ours = fds[we_write ? 1 : 0], .theirs = fds[we_write ? 0 : 1]};
-    return fcntl(ends->ours, F_SETFL, O_NONBLOCK) == 0 ? OK : fail_system("cannot set a pipe up");
+    *ours = fds[we_write ? 1 : 0];
+    *theirs = fds[we_write ? 0 : 1];
+    return fcntl(*ours, F_SETFL, O_NONBLOCK) == 0 ? OK : fail_system("cannot set a pipe up");
 }
 
 static void pipes_drop(struct pipes *pipes)
 {
-    struct pipe_ends *all[] = {&pipes->input, &pipes->output, &pipes->errors, &pipes->report};
-
-    for (size_t i = 0; i < COUNT(all); i++) {
-        fd_drop(&all[i]->ours);
-        fd_drop(&all[i]->theirs);
-    }
+    fd_drop(&pipes->input);
+    fd_drop(&pipes->output);
+    fd_drop(&pipes->errors);
+    fd_drop(&pipes->report);
 }
 
 static bool set_oom_score(const char *score)
@@ -237,40 +198,36 @@ static RESULT fork_expendable(pid_t *pid)
 
 result spawn(const json_t *request, struct process *process)
 {
-    SCOPED(pipes_drop) struct pipes pipes = {{-1, -1}, {-1, -1}, {-1, -1}, {-1, -1}};
+    SCOPED(pipes_drop) struct pipes ours = NO_PIPES;
+    SCOPED(pipes_drop) struct pipes theirs = NO_PIPES;
 
     TRY(check_request(request));
-    TRY(open_pipe(&pipes.input, true));
-    TRY(open_pipe(&pipes.output, false));
-    TRY(open_pipe(&pipes.errors, false));
-    TRY(open_pipe(&pipes.report, false));
+    TRY(open_pipe(&ours.input, &theirs.input, true));
+    TRY(open_pipe(&ours.output, &theirs.output, false));
+    TRY(open_pipe(&ours.errors, &theirs.errors, false));
+    TRY(open_pipe(&ours.report, &theirs.report, false));
     process->mark = descendants_new_mark();
     TRY(fork_expendable(&process->child.pid));
     if (process->child.pid == 0)
-        become(request, &pipes, process->mark);
-
-    process->input = fd_take(&pipes.input.ours);
-    process->output = fd_take(&pipes.output.ours);
-    process->errors = fd_take(&pipes.errors.ours);
-    process->report = fd_take(&pipes.report.ours);
+        become(request, &theirs, process->mark);
+    process->pipes = ours;
+    ours = NO_PIPES;
     return OK;
 }
 
-const char *spawn_take_error(struct process *process)
+json_t *spawn_take_error(struct process *process)
 {
-    SCOPED(fd_drop) int report = fd_take(&process->report);
-    uint8_t code = 0;
+    SCOPED(fd_drop) int report = fd_take(&process->pipes.report);
+    char error[32];
+    ssize_t got = read(report, error, sizeof(error));
 
-    if (read(report, &code, sizeof(code)) != sizeof(code) || code >= COUNT(spawn_error_names))
-        return NULL;
-    return spawn_error_names[code];
+    return got > 0 ? json_stringn(error, (size_t)got) : NULL;
 }
 
 result spawn_add_env(json_t *env)
 {
     TRY(check_env(env));
-    if (json_is_object(env))
-        REQUIRE(json_object_update(settings.env, env) == 0);
+    REQUIRE(env == NULL || json_object_update(settings.env, env) == 0);
     return OK;
 }
 

@@ -6,14 +6,18 @@
 #include "launcher/children.h"
 #include "shared/json.h"
 
-/* The caller owns the descriptors, which do not block. */
-struct process {
-    struct child child;
-    rlim_t mark; /* for descendants_kill */
+/* One end of each of a process's pipes. */
+struct pipes {
     int input;
     int output;
     int errors;
     int report; /* for spawn_take_error */
+};
+
+struct process {
+    struct child child;
+    rlim_t mark;        /* for descendants_kill */
+    struct pipes pipes; /* the caller's to close; they do not block */
 };
 
 /* Call before privileges_drop, after which our own oom_score_adj cannot be opened. */
@@ -29,4 +33,4 @@ RESULT spawn_add_env(json_t *env);
 RESULT spawn(const json_t *request, struct process *process);
 
 /* Once it has exited: its `spawn_error`, or NULL if it did start. Closes `report`. */
-const char *spawn_take_error(struct process *process);
+json_t *spawn_take_error(struct process *process);

@@ -129,6 +129,27 @@ bool json_is_count(const json_t *value, int64_t max)
     return json_is_integer(value) && number >= 0 && number <= max;
 }
 
+bool json_is_argv(json_t *value)
+{
+    for (size_t i = 0; i < json_array_size(value); i++) {
+        if (json_text(json_array_get(value, i)) == NULL)
+            return false;
+    }
+    return json_array_size(value) > 0;
+}
+
+bool json_is_env(json_t *value)
+{
+    const char *name = NULL;
+    const json_t *setting = NULL;
+
+    json_object_foreach (value, name, setting) {
+        if (name[0] == '\0' || strchr(name, '=') != NULL || json_text(setting) == NULL)
+            return false;
+    }
+    return json_is_object(value);
+}
+
 struct span json_span(const json_t *value)
 {
     if (!json_is_string(value))

@@ -36,6 +36,11 @@ json_t *json_get_given(const json_t *object, const char *key);
 /* Whether the value is an integer from 0 to max. */
 bool json_is_count(const json_t *value, int64_t max);
 
+/* What exec takes: one or more texts, and an object of texts whose names are not empty and have no
+ * '='. */
+bool json_is_argv(json_t *value);
+bool json_is_env(json_t *value);
+
 /* A string's bytes; empty for any other value. */
 struct span json_span(const json_t *value);
 

@@ -56,7 +56,7 @@ static void stream_end(struct stream *stream, json_t *answer)
     void *owner = stream->owner;
 
     stream_free(stream);
-    if (events != NULL)
+    if (events != NULL && events->ended != NULL)
         events->ended(owner, answer);
 }
 

@@ -34,7 +34,7 @@ struct stream_events {
     void (*credit)(void *owner, size_t size);
     /* Callee only: the caller has sent all of its data. */
     void (*finished)(void *owner);
-    /* The stream is gone. answer is NULL if it was cancelled or the wire was freed. */
+    /* Optional: the stream is gone. answer is NULL if it was cancelled or the wire was freed. */
     void (*ended)(void *owner, json_t *answer);
 };
 

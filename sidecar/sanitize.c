@@ -47,27 +47,6 @@ static bool is_output_cap(json_t *value)
     return json_is_count(value, OUTPUT_CAP_MAX);
 }
 
-static bool is_argv(json_t *value)
-{
-    for (size_t i = 0; i < json_array_size(value); i++) {
-        if (!is_text(json_array_get(value, i)))
-            return false;
-    }
-    return json_array_size(value) > 0;
-}
-
-static bool is_env(json_t *value)
-{
-    const char *name = NULL;
-    json_t *setting = NULL;
-
-    json_object_foreach (value, name, setting) {
-        if (!is_text(setting))
-            return false;
-    }
-    return json_is_object(value);
-}
-
 /* What becomes of a field that is absent or null. */
 enum absence {
     REQUIRED,
@@ -92,16 +71,16 @@ static const struct shape {
 } shapes[] = {
     [MESSAGE_START] = {"start", {
         FIELD("workdir", is_text, REQUIRED),
-        FIELD("env", is_env, EMPTY_IF_ABSENT),
-        FIELD("resident", is_argv, NULL_IF_ABSENT)}},
+        FIELD("env", json_is_env, EMPTY_IF_ABSENT),
+        FIELD("resident", json_is_argv, NULL_IF_ABSENT)}},
     [MESSAGE_ACTIVATE] = {"activate", {
-        FIELD("env", is_env, EMPTY_IF_ABSENT),
+        FIELD("env", json_is_env, EMPTY_IF_ABSENT),
         FIELD("payload", is_any, NULL_IF_ABSENT)}},
     [MESSAGE_RUN] = {"run", {
         FIELD("command_id", is_id, REQUIRED),
-        FIELD("argv", is_argv, REQUIRED),
+        FIELD("argv", json_is_argv, REQUIRED),
         FIELD("cwd", is_text, LEFT_OUT),
-        FIELD("env", is_env, EMPTY_IF_ABSENT),
+        FIELD("env", json_is_env, EMPTY_IF_ABSENT),
         FIELD("stdin", is_bytes, LEFT_OUT),
         FIELD("user", is_text, LEFT_OUT),
         FIELD("timeout_ms", is_count, LEFT_OUT),
