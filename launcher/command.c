@@ -54,9 +54,9 @@ static void finish_if_done(void *owner)
         return;
     SCOPED(json_drop) json_t *spawn_error = spawn_take_error(&command->process);
     if (command->stream != NULL)
-        stream_answer_new(command->stream,
-                          json_pack("{si sb sO*}", "exit_code", command->exit_code, "timed_out",
-                                    command->timed_out, "spawn_error", spawn_error));
+        stream_answer(command->stream,
+                      json_pack("{si sb sO*}", "exit_code", command->exit_code, "timed_out",
+                                command->timed_out, "spawn_error", spawn_error));
     LIST_REMOVE(command, entry);
     command_count--;
     free(command->id);

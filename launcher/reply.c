@@ -2,7 +2,7 @@
 
 void reply_refusal(struct stream *stream, const char *code, const char *message)
 {
-    stream_answer_new(stream, json_pack("{ss ss}", "error", code, "message", message));
+    stream_answer(stream, json_pack("{ss ss}", "error", code, "message", message));
 }
 
 static const char *code_for(result failure)
@@ -41,7 +41,7 @@ static const char *code_for(result failure)
 void reply_outcome(struct stream *stream, result outcome)
 {
     if (!failed(outcome))
-        stream_answer_new(stream, json_object());
+        stream_answer(stream, json_object());
     else if (outcome.os_error == ENXIO) /* the system's words for it speak of devices */
         reply_refusal(stream, "not_a_file", outcome.what);
     else

@@ -172,45 +172,22 @@ void stream_cancel(struct stream *stream)
     stream_free(stream);
 }
 
-void stream_answer(struct stream *stream, const json_t *answer)
+void stream_answer(struct stream *stream, json_t *answer)
 {
     put_json(stream->wire, FRAME_ANSWER, stream->id, answer);
     stream_free(stream);
-}
-
-void stream_answer_new(struct stream *stream, json_t *answer)
-{
-    stream_answer(stream, answer);
     json_decref(answer);
 }
 
 /* ---- Receiving ---- */
 
-static RESULT read_object(const struct frame *frame, json_t **object)
+static RESULT take_open(struct wire *wire, uint32_t id, json_t *request)
 {
-    result parsed = json_read(frame->body, JSON_DEPTH_MAX + JSON_ENVELOPE_DEPTH, object);
-    if (failed(parsed) || !json_is_object(*object))
-        return fail(ERR_PROTOCOL, "a frame does not hold a JSON object");
-    return OK;
-}
-
-static RESULT take_notice(struct wire *wire, const struct frame *frame)
-{
-    SCOPED(json_drop) json_t *notice = NULL;
-    TRY(read_object(frame, &notice));
-    return wire->events->notice(wire->owner, notice);
-}
-
-static RESULT take_open(struct wire *wire, const struct frame *frame)
-{
-    if (frame->stream <= wire->last_stream_id)
+    if (id <= wire->last_stream_id)
         return fail(ERR_PROTOCOL, "a stream id was used again");
     if (wire->stream_count >= WIRE_STREAMS_MAX)
         return fail(ERR_PROTOCOL, "too many streams are open");
-
-    SCOPED(json_drop) json_t *request = NULL;
-    TRY(read_object(frame, &request));
-    return wire->events->opened(wire->owner, stream_new(wire, frame->stream), request);
+    return wire->events->opened(wire->owner, stream_new(wire, id), request);
 }
 
 static RESULT take_data(struct stream *stream, const struct frame *frame)
@@ -244,15 +221,6 @@ static RESULT take_finish(struct stream *stream)
     return OK;
 }
 
-static RESULT take_end(struct stream *stream, const struct frame *frame)
-{
-    SCOPED(json_drop) json_t *answer = NULL;
-    if (frame->kind == FRAME_ANSWER)
-        TRY(read_object(frame, &answer));
-    stream_end(stream, answer);
-    return OK;
-}
-
 static struct stream *find_stream(struct wire *wire, uint32_t id)
 {
     struct stream *stream = NULL;
@@ -263,12 +231,25 @@ static struct stream *find_stream(struct wire *wire, uint32_t id)
     return stream;
 }
 
+static RESULT read_object(const struct frame *frame, json_t **object)
+{
+    if (frame->kind != FRAME_NOTICE && frame->kind != FRAME_OPEN && frame->kind != FRAME_ANSWER)
+        return OK;
+    result parsed = json_read(frame->body, JSON_DEPTH_MAX + JSON_ENVELOPE_DEPTH, object);
+    if (failed(parsed) || !json_is_object(*object))
+        return fail(ERR_PROTOCOL, "a frame does not hold a JSON object");
+    return OK;
+}
+
 static RESULT take_frame(struct wire *wire, const struct frame *frame)
 {
+    SCOPED(json_drop) json_t *object = NULL;
+
+    TRY(read_object(frame, &object));
     if (frame->kind == FRAME_NOTICE)
-        return take_notice(wire, frame);
+        return wire->events->notice(wire->owner, object);
     if (frame->kind == FRAME_OPEN)
-        return take_open(wire, frame);
+        return take_open(wire, frame->stream, object);
     if (frame->stream > wire->last_stream_id)
         return fail(ERR_PROTOCOL, "a frame names a stream that was never opened");
 
@@ -279,9 +260,10 @@ static RESULT take_frame(struct wire *wire, const struct frame *frame)
         return take_credit(stream, frame->body);
     if (frame->kind == FRAME_FINISH)
         return take_finish(stream);
-    if (frame->kind == FRAME_ANSWER || frame->kind == FRAME_CANCEL)
-        return take_end(stream, frame);
-    return take_data(stream, frame);
+    if (frame->kind == FRAME_DATA || frame->kind == FRAME_STDERR)
+        return take_data(stream, frame);
+    stream_end(stream, object); /* an answer, or a cancel */
+    return OK;
 }
 
 result wire_receive(struct wire *wire, struct span bytes)

@@ -71,5 +71,4 @@ void stream_finish(struct stream *stream);
 
 /* These free the stream without calling its `ended`. The answer must fit its frame. */
 void stream_cancel(struct stream *stream);
-void stream_answer(struct stream *stream, const json_t *answer);
-void stream_answer_new(struct stream *stream, json_t *answer); /* takes the answer over */
+void stream_answer(struct stream *stream, json_t *answer); /* takes the answer over */

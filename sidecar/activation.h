@@ -7,11 +7,9 @@
 #include "shared/wire.h"
 #include "sidecar/sanitize.h"
 
-/* Relays the first activation, or an exact repeat. On success the caller's stream is taken. */
+/* Relays the first activation, or an exact repeat. On success the caller's stream, if any, is
+ * taken. */
 RESULT activation_relay(struct stream *caller, const struct sanitized *request);
 
 /* Sends an empty activation if there has been none. What follows it need not wait for it. */
 RESULT activation_ensure(void);
-
-/* Empty until there has been one. */
-const char *activation_digest(void);

@@ -65,7 +65,7 @@ struct exit_status answer_read_exit(const json_t *answer)
 
 void answer_refusal(struct stream *caller, const char *code, const char *message)
 {
-    stream_answer_new(caller, make_refusal(code, span_of_text(message)));
+    stream_answer(caller, make_refusal(code, span_of_text(message)));
 }
 
 void answer_failure(struct stream *caller, result failure)

@@ -45,7 +45,7 @@ static RESULT on_connected(SSL **session)
 
 static RESULT on_secured(void)
 {
-    link_dial();
+    link_dial(NULL);
     return OK;
 }
 
@@ -72,7 +72,7 @@ static RESULT on_notice(UNUSED void *owner, json_t *notice)
     if (!state.started || state.ready || !text_equal(type, "ready"))
         return fail(ERR_PROTOCOL, "a notice is unknown or out of turn");
     state.ready = true;
-    link_say_ready();
+    link_say_always(json_pack("{ss}", "type", "ready"));
     return OK;
 }
 
@@ -85,8 +85,8 @@ void channel_dial(void)
         .wire = {.notice = on_notice},
     };
 
-    state.connection = (struct connection){
-        .role = ROLE_CALLER, .events = &events, .provoked_max = PROVOKED_MAX, .fd = -1};
+    state.connection =
+        (struct connection){.role = ROLE_CALLER, .events = &events, .provoked_max = PROVOKED_MAX};
     dial(NULL);
 }
 
@@ -106,7 +106,7 @@ void channel_start(json_t *enrolment)
 result channel_open(const struct sanitized *request, const struct stream_events *events,
                     void *owner, struct stream **stream)
 {
-    if (wire_output(state.connection.wire).size > BACKLOG_MAX)
+    if (connection_backlog(&state.connection) > BACKLOG_MAX)
         return fail(ERR_BUSY, "the cell has not yet read its earlier requests");
     return wire_open(state.connection.wire, sanitized_json(request), events, owner, stream);
 }

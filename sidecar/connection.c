@@ -20,14 +20,19 @@ static int awaited(const struct connection *connection, int status)
     return error == SSL_ERROR_WANT_WRITE ? POLLOUT : 0;
 }
 
+size_t connection_backlog(const struct connection *connection)
+{
+    return connection->wire != NULL ? wire_output(connection->wire).size : 0;
+}
+
 static RESULT deliver(struct connection *connection, struct span bytes)
 {
-    size_t before = wire_output(connection->wire).size;
+    size_t before = connection_backlog(connection);
 
     if (connection->events->heard != NULL)
         connection->events->heard();
     TRY(wire_receive(connection->wire, bytes));
-    connection->provoked += wire_output(connection->wire).size - before;
+    connection->provoked += connection_backlog(connection) - before;
     if (connection->provoked > connection->provoked_max)
         return fail(ERR_PROTOCOL, "the peer keeps sending, but does not read");
     return OK;
@@ -53,7 +58,7 @@ static RESULT receive(struct connection *connection)
 
 static RESULT transmit(struct connection *connection)
 {
-    while (wire_output(connection->wire).size > 0) {
+    while (connection_backlog(connection) > 0) {
         struct span output = wire_output(connection->wire);
         ERR_clear_error();
         int size = SSL_write(connection->session, output.data, (int)size_min(output.size, MIB));
@@ -88,12 +93,12 @@ static RESULT finish_connecting(struct connection *connection)
     int error = 0;
     socklen_t size = sizeof(error);
 
-    if (getsockopt(connection->fd, SOL_SOCKET, SO_ERROR, &error, &size) != 0)
+    if (getsockopt(connection->watch.fd, SOL_SOCKET, SO_ERROR, &error, &size) != 0)
         error = errno;
     if (error != 0)
         return (result){.code = ERR_SYSTEM, .os_error = error, .what = "cannot connect"};
     TRY(connection->events->connected(&connection->session));
-    if (SSL_set_fd(connection->session, connection->fd) != 1)
+    if (SSL_set_fd(connection->session, connection->watch.fd) != 1)
         return fail(ERR_SYSTEM, "cannot start a TLS session");
     return shake_hands(connection);
 }
@@ -116,16 +121,16 @@ static void on_ready(void *owner)
 static RESULT start_connecting(struct connection *connection, const struct address *address)
 {
     const int on = 1;
-
-    connection->fd = socket(address->any.sa_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
-    if (connection->fd < 0)
+    SCOPED(fd_drop)
+    int fd = socket(address->any.sa_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    if (fd < 0)
         return fail_system("cannot make a socket");
     if (address->any.sa_family != AF_UNIX &&
-        setsockopt(connection->fd, IPPROTO_TCP, TCP_NODELAY, &on, sizeof(on)) != 0)
+        setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &on, sizeof(on)) != 0)
         return fail_system("cannot set TCP_NODELAY");
-    if (connect(connection->fd, &address->any, address->size) != 0 && errno != EINPROGRESS)
+    if (connect(fd, &address->any, address->size) != 0 && errno != EINPROGRESS)
         return fail_system("cannot connect");
-    watch_start(&connection->watch, connection->fd, POLLOUT, on_ready, connection);
+    watch_start(&connection->watch, fd_take(&fd), POLLOUT, on_ready, connection);
     return OK;
 }
 
@@ -148,17 +153,16 @@ void connection_flush(struct connection *connection, bool paused)
         return;
     }
     int reading = paused ? POLLRDHUP : POLLIN;
-    connection->watch.interest = reading | (wire_output(connection->wire).size > 0 ? POLLOUT : 0);
+    connection->watch.interest = reading | (connection_backlog(connection) > 0 ? POLLOUT : 0);
 }
 
 void connection_drain(struct connection *connection, int64_t deadline)
 {
-    struct pollfd writable = {.fd = connection->fd, .events = POLLOUT};
+    struct pollfd writable = {.fd = connection->watch.fd, .events = POLLOUT};
 
-    while (connection->wire != NULL && !failed(transmit(connection))) {
+    while (!failed(transmit(connection)) && connection_backlog(connection) > 0) {
         int64_t left = deadline - clock_boot();
-        if (wire_output(connection->wire).size == 0 || left <= 0 ||
-            poll(&writable, 1, (int)left) <= 0)
+        if (left <= 0 || poll(&writable, 1, (int)left) <= 0)
             break;
     }
 }
@@ -166,9 +170,8 @@ void connection_drain(struct connection *connection, int64_t deadline)
 void connection_close(struct connection *connection)
 {
     wire_drop(&connection->wire);
-    watch_stop(&connection->watch);
+    watch_close(&connection->watch);
     SSL_free(connection->session);
     connection->session = NULL;
     connection->provoked = 0;
-    fd_drop(&connection->fd);
 }

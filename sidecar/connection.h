@@ -25,7 +25,6 @@ struct connection {
     const struct connection_events *events;
     size_t provoked_max; /* how much output the peer may cause while it reads none */
 
-    int fd;            /* -1 while closed */
     SSL *session;      /* NULL until connected */
     struct wire *wire; /* NULL until secured */
     struct watch watch;
@@ -33,6 +32,9 @@ struct connection {
 };
 
 void connection_dial(struct connection *connection, const struct address *address);
+
+/* The bytes that wait to be sent. */
+size_t connection_backlog(const struct connection *connection);
 
 /* Sends what the socket takes. While paused, nothing is read unless the peer has hung up. */
 void connection_flush(struct connection *connection, bool paused);

@@ -66,7 +66,8 @@ result end_prepare(void)
 void end_cell(enum end_reason reason, const char *detail)
 {
     /* The reason leaves first if it can without waiting, so that it arrives before the death. */
-    link_say_ended(reasons[reason].name, detail);
+    link_say(json_pack("{ss ss so}", "type", "ended", "reason", reasons[reason].name, "detail",
+                       json_lossy(span_of_text(detail))));
     link_drain(0);
     result killed = signal_cell(SIGKILL);
     authority_forget();

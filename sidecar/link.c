@@ -1,7 +1,6 @@
 #include "sidecar/link.h"
 
 #include "shared/log.h"
-#include "sidecar/activation.h"
 #include "sidecar/authority.h"
 #include "sidecar/channel.h"
 #include "sidecar/connection.h"
@@ -24,22 +23,23 @@ static struct {
     struct watch timer; /* until the next dial, or until we give this connection up */
     int64_t redial_delay;
     int64_t silence_max;
-    bool enrolled; /* on this connection */
-    bool launcher_ready;
+    bool enrolled;    /* on this connection */
+    json_t *standing; /* the notices that follow each enrolment */
     const char *last_failure;
 } state;
 
-/* Takes the notice over. */
-static void say(json_t *notice)
+void link_say(json_t *notice)
 {
     if (state.connection.wire != NULL)
         wire_notify(state.connection.wire, notice);
     json_decref(notice);
 }
 
-static void on_redial(UNUSED void *owner)
+void link_say_always(json_t *notice)
 {
-    link_dial();
+    json_array_append_new(state.standing, notice);
+    if (state.enrolled)
+        wire_notify(state.connection.wire, notice);
 }
 
 static void on_broken(result why)
@@ -54,7 +54,7 @@ static void on_broken(result why)
 
     /* The spread keeps a pool's cells from all dialling a restarted control plane at once. */
     int64_t spread = clock_boot() % (state.redial_delay / 2);
-    watch_until(&state.timer, clock_boot() + state.redial_delay - spread, on_redial, NULL);
+    watch_until(&state.timer, clock_boot() + state.redial_delay - spread, link_dial, NULL);
     state.redial_delay = time_min(state.redial_delay * 2, REDIAL_MAX_MS);
 }
 
@@ -91,7 +91,7 @@ static RESULT say_hello(void)
                       secret_json(token));
     if (hello == NULL || json_dumpb(hello, NULL, 0, JSON_COMPACT) > FRAME_REPLY_MAX)
         return fail(ERR_INVALID, "the cell's id or token is not text");
-    say(json_incref(hello));
+    link_say(json_incref(hello));
     return OK;
 }
 
@@ -108,9 +108,8 @@ static void take_enrolment(json_t *notice)
     state.redial_delay = REDIAL_MIN_MS;
     state.silence_max = PINGS_MISSED_MAX * ping;
     on_heard();
-    if (state.launcher_ready)
-        link_say_ready();
-    link_say_activated();
+    for (size_t i = 0; i < json_array_size(state.standing); i++)
+        wire_notify(state.connection.wire, json_array_get(state.standing, i));
 }
 
 static RESULT on_notice(UNUSED void *owner, json_t *notice)
@@ -120,19 +119,13 @@ static RESULT on_notice(UNUSED void *owner, json_t *notice)
     if (text_equal(type, "stop"))
         end_cell(END_STOPPED, "");
     else if (text_equal(type, "ping"))
-        say(json_pack("{ss}", "type", "pong"));
+        link_say(json_pack("{ss}", "type", "pong"));
     else if (text_equal(type, "enrol"))
         take_enrolment(notice);
     else if (text_equal(type, "lease") && state.enrolled)
         authority_bind(notice);
     else
         return fail(ERR_PROTOCOL, "a notice is unknown or out of turn");
-    return OK;
-}
-
-static RESULT on_opened(UNUSED void *owner, struct stream *stream, json_t *request)
-{
-    requests_serve(stream, request);
     return OK;
 }
 
@@ -143,12 +136,13 @@ void link_prepare(void)
         .secured = say_hello,
         .heard = on_heard,
         .broken = on_broken,
-        .wire = {.notice = on_notice, .opened = on_opened},
+        .wire = {.notice = on_notice, .opened = requests_serve},
     };
 
     state.redial_delay = REDIAL_MIN_MS;
-    state.connection = (struct connection){
-        .role = ROLE_CALLEE, .events = &events, .provoked_max = SIZE_MAX, .fd = -1};
+    state.standing = json_array();
+    state.connection =
+        (struct connection){.role = ROLE_CALLEE, .events = &events, .provoked_max = SIZE_MAX};
 }
 
 static void on_resolved(const struct address *address)
@@ -161,42 +155,19 @@ static void on_resolved(const struct address *address)
     connection_dial(&state.connection, address);
 }
 
-void link_dial(void)
+void link_dial(UNUSED void *owner)
 {
     allow_silence(ENROL_TIMEOUT_MS);
     resolve_start(options.link, on_resolved);
 }
 
-void link_say_ready(void)
-{
-    state.launcher_ready = true;
-    if (state.enrolled)
-        say(json_pack("{ss}", "type", "ready"));
-}
-
-void link_say_activated(void)
-{
-    if (state.enrolled && activation_digest()[0] != '\0')
-        say(json_pack("{ss ss}", "type", "activated", "digest", activation_digest()));
-}
-
-void link_say_ended(const char *reason, const char *detail)
-{
-    say(json_pack("{ss ss so}", "type", "ended", "reason", reason, "detail",
-                  json_lossy(span_of_text(detail))));
-}
-
-void link_flush(void)
+bool link_flush(void)
 {
     connection_flush(&state.connection, false);
+    return connection_backlog(&state.connection) > CONGESTION;
 }
 
 void link_drain(int64_t patience)
 {
     connection_drain(&state.connection, clock_boot() + patience);
-}
-
-bool link_is_congested(void)
-{
-    return state.connection.wire != NULL && wire_output(state.connection.wire).size > CONGESTION;
 }

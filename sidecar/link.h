@@ -4,16 +4,16 @@
 #include "shared/json.h"
 
 void link_prepare(void);
-void link_dial(void);
+void link_dial(void *owner);
 
-/* The launcher is ready: says so now if enrolled, and after each later enrolment. */
-void link_say_ready(void);
-/* The same for the activation's digest, once there is one. */
-void link_say_activated(void);
-void link_say_ended(const char *reason, const char *detail);
+/* Takes the notice over, and drops it if the link is down. */
+void link_say(json_t *notice);
 
-void link_flush(void);
+/* Takes the notice over. Says it now if enrolled, and again after each later enrolment. */
+void link_say_always(json_t *notice);
+
+/* Sends what it can. True if so much is left that the launcher must not add to it. */
+bool link_flush(void);
+
+/* The same for the last words, for which it waits that long. */
 void link_drain(int64_t patience);
-
-/* Whether so much waits to be sent that the launcher must not add to it. */
-bool link_is_congested(void);

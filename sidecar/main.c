@@ -14,8 +14,8 @@
 static void flush(void)
 {
     /* Losing the link cancels requests on the channel, so the channel goes second. */
-    link_flush();
-    channel_flush(link_is_congested());
+    bool congested = link_flush();
+    channel_flush(congested);
 }
 
 static RESULT run(void)

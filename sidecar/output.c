@@ -87,7 +87,7 @@ static void on_reader_gone(void *owner, UNUSED json_t *none)
 
 static void dismiss(struct reader *reader, json_t *answer)
 {
-    stream_answer_new(reader->caller, answer);
+    stream_answer(reader->caller, answer);
     on_reader_gone(reader, NULL);
 }
 

@@ -77,7 +77,7 @@ static void on_answered(void *owner, json_t *answer)
 
     if (refusal == NULL && relay->route.upload && !relay->finished)
         end_cell(END_LAUNCHER_PROTOCOL_ERROR, "an upload was called complete before it was");
-    stream_answer_new(relay->caller, refusal != NULL ? refusal : json_object());
+    stream_answer(relay->caller, refusal != NULL ? refusal : json_object());
     free(relay);
 }
 

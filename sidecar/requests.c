@@ -79,13 +79,14 @@ static RESULT serve(struct stream *caller, const json_t *raw)
     return dispatch(caller, message, request, deadline);
 }
 
-void requests_serve(struct stream *caller, const json_t *request)
+result requests_serve(UNUSED void *owner, struct stream *caller, json_t *request)
 {
     if (!authority_admits(json_object_get(request, "attestation"))) {
         answer_refusal(caller, "attestation_refused", "the attestation is not this cell's");
-        return;
+        return OK;
     }
     result outcome = serve(caller, request);
     if (failed(outcome))
         answer_failure(caller, outcome);
+    return OK;
 }

@@ -4,4 +4,4 @@
 #include "shared/wire.h"
 
 /* Checks the attestation, sanitizes, and then answers the stream or hands it on. */
-void requests_serve(struct stream *caller, const json_t *request);
+RESULT requests_serve(void *owner, struct stream *caller, json_t *request);

@@ -91,6 +91,11 @@ void connection_close(struct connection *connection)
     wire_drop(&connection->wire);
 }
 
+size_t connection_backlog(const struct connection *connection)
+{
+    return connection->wire != NULL ? wire_output(connection->wire).size : 0;
+}
+
 void connection_flush(struct connection *connection, bool paused)
 {
     (void)connection, (void)paused;
@@ -127,7 +132,7 @@ void end_cell(enum end_reason reason, const char *detail)
 {
     REQUIRE(!launcher_spoke_last || reason == END_LAUNCHER_PROTOCOL_ERROR ||
             reason == END_RESIDENT_EXITED);
-    link_say_ended("a_reason", detail);
+    link_say(json_pack("{ss so}", "type", "ended", "detail", json_lossy(span_of_text(detail))));
     check_outputs();
     fuzz_child_exit();
 }
@@ -160,7 +165,7 @@ static void play_line(struct span line)
         deliver(to_launcher, line);
     } else if (fuzz_same(who, span_of_text(">"))) {
         if (to_control_plane->wire == NULL)
-            link_dial();
+            link_dial(NULL);
         leased_fill_in(line, &filled);
         deliver(to_control_plane, buffer_span(&filled));
     } else if (fuzz_same(who, span_of_text("T"))) {

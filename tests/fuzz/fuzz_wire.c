@@ -65,7 +65,7 @@ static void on_finished(void *owner)
     struct exchange *exchange = owner;
     SCOPED(json_drop) json_t *answer = json_object();
 
-    stream_answer(exchange->stream, answer);
+    stream_answer(exchange->stream, json_incref(answer));
     on_ended(exchange, answer);
 }
 

@@ -139,7 +139,7 @@ TEST(an_exchange_survives_being_cut_into_single_bytes)
     stream_send(pair.caller.stream, FRAME_DATA, span_of_text("abc"));
     stream_finish(pair.caller.stream);
     carry(&pair.caller, &pair.callee, 1);
-    stream_answer(pair.callee.stream, pair.json);
+    stream_answer(pair.callee.stream, json_incref(pair.json));
     carry(&pair.callee, &pair.caller, 1);
 
     assert_int_equal(pair.callee.notices, 1);
@@ -173,7 +173,7 @@ TEST(a_cancel_and_an_answer_may_cross)
     pair_start(&pair);
     stream_cancel(pair.caller.stream);
     stream_send(pair.callee.stream, FRAME_STDERR, span_of_text("late"));
-    stream_answer(pair.callee.stream, pair.json);
+    stream_answer(pair.callee.stream, json_incref(pair.json));
     carry(&pair.caller, &pair.callee, SIZE_MAX);
     carry(&pair.callee, &pair.caller, SIZE_MAX);
     pair_drop(&pair);
