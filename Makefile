@@ -45,9 +45,11 @@ show = $(if $(V),,@printf '  %-6s %s\n' '$(1)' '$(2)';)
 .DELETE_ON_ERROR:
 all: $(PROGRAMS)
 
-# What every program links, and what only the holders of credentials link.
-SHARED := $(addprefix shared/,address.c base.c buffer.c clock.c file.c flags.c frame.c json.c \
-                              log.c loop.c result.c self.c wire.c)
+# What every program links, what only the sidecar and the launcher link, and what only the holders
+# of credentials link.
+SHARED := $(addprefix shared/,address.c base.c buffer.c clock.c file.c frame.c json.c log.c \
+                              result.c self.c wire.c)
+CELL := $(addprefix shared/,filter.c flags.c loop.c reply.c)
 CREDENTIAL := $(addprefix shared/credential/,attestation.c digest.c secret.c)
 
 include control-plane/build.mk sidecar/build.mk launcher/build.mk probe/build.mk

@@ -3,10 +3,10 @@
 #include <stdlib.h>
 #include <time.h>
 
-#include "launcher/reply.h"
 #include "launcher/socket.h"
 #include "launcher/spawn.h"
 #include "shared/loop.h"
+#include "shared/reply.h"
 
 static json_t *accepted;
 static struct watch lease_end;

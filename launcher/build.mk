@@ -1,10 +1,10 @@
 # Everything that the launcher links is named here. None of it knows a token or an attestation.
 LAUNCHER := $(addprefix launcher/,activation.c channel.c children.c command.c descendants.c \
                                   download.c input.c install.c listener.c main.c \
-                                  no_sample_keys.c options.c output.c paths.c privileges.c reply.c \
+                                  no_sample_keys.c options.c output.c paths.c privileges.c \
                                   requests.c resident.c socket.c spawn.c syscall_filter.c tls.c \
                                   upload.c)
 LAUNCHER_LIBS := -lmbedtls -lmbedx509 -lmbedcrypto -lseccomp -lcap -ljansson
 
-$(BUILD)/ampoule-launcher: $(call objects,$(LAUNCHER) $(SHARED))
+$(BUILD)/ampoule-launcher: $(call objects,$(LAUNCHER) $(SHARED) $(CELL))
 	$(call link,$(STATIC) $(LAUNCHER_LIBS))

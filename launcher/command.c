@@ -5,9 +5,9 @@
 #include "launcher/descendants.h"
 #include "launcher/input.h"
 #include "launcher/output.h"
-#include "launcher/reply.h"
 #include "launcher/requests.h"
 #include "launcher/spawn.h"
+#include "shared/reply.h"
 
 #define COMMANDS_MAX 64
 #define TIMEOUT_MAX (INT64_MAX / 2)

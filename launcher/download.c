@@ -5,8 +5,8 @@
 #include <unistd.h>
 
 #include "launcher/paths.h"
-#include "launcher/reply.h"
 #include "launcher/requests.h"
+#include "shared/reply.h"
 
 #define LISTING_MAX MIB
 #define TOO_LARGE "the file is larger than max_bytes"

@@ -2,8 +2,8 @@
 
 #include <unistd.h>
 
-#include "launcher/reply.h"
 #include "launcher/requests.h"
+#include "shared/reply.h"
 
 /* Each request brings a window of credit, so those that are cut off could pile bytes up. */
 #define UNWRITTEN_MAX FRAME_REQUEST_MAX

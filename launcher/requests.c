@@ -3,12 +3,12 @@
 #include "launcher/activation.h"
 #include "launcher/options.h"
 #include "launcher/paths.h"
-#include "launcher/reply.h"
 #include "launcher/resident.h"
 #include "launcher/socket.h"
 #include "launcher/spawn.h"
 #include "shared/log.h"
 #include "shared/loop.h"
+#include "shared/reply.h"
 
 /* A handler that succeeds has taken the stream over. One that fails has not touched it. */
 static const struct operation {

@@ -3,10 +3,10 @@
 #include "launcher/activation.h"
 #include "launcher/channel.h"
 #include "launcher/output.h"
-#include "launcher/reply.h"
 #include "launcher/requests.h"
 #include "launcher/socket.h"
 #include "launcher/spawn.h"
+#include "shared/reply.h"
 
 #define RESULT_MAX MIB
 #define TAIL_MAX (4 * KIB) /* even with every byte escaped, it fits a frame */

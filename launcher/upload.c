@@ -7,9 +7,9 @@
 #include <unistd.h>
 
 #include "launcher/paths.h"
-#include "launcher/reply.h"
 #include "launcher/requests.h"
 #include "shared/file.h"
+#include "shared/reply.h"
 
 #define MODE_DEFAULT 0644
 #define MODE_UNSET (-1)

@@ -1,5 +1,7 @@
 #include "sidecar/answers.h"
 
+#include <string.h>
+
 #include "sidecar/end.h"
 
 #define MESSAGE_MAX 512
@@ -33,12 +35,6 @@ static const char *read_word(const json_t *answer, const char *key, const char *
     end_cell(END_LAUNCHER_PROTOCOL_ERROR, "an answer has an unknown error");
 }
 
-static json_t *make_refusal(const char *code, struct span message)
-{
-    return json_pack("{ss so}", "error", code, "message",
-                     json_lossy(span_take(&message, MESSAGE_MAX)));
-}
-
 json_t *answer_read_refusal(const json_t *answer)
 {
     const char *code = read_word(answer, "error", refusal_codes);
@@ -48,7 +44,8 @@ json_t *answer_read_refusal(const json_t *answer)
         return NULL;
     if (message == NULL)
         end_cell(END_LAUNCHER_PROTOCOL_ERROR, "a refusal has no message");
-    return make_refusal(code, span_of_text(message));
+    return json_pack("{ss so}", "error", code, "message",
+                     json_lossy(span_of(message, strnlen(message, MESSAGE_MAX))));
 }
 
 struct exit_status answer_read_exit(const json_t *answer)
@@ -61,24 +58,4 @@ struct exit_status answer_read_exit(const json_t *answer)
     return (struct exit_status){.code = (int)json_integer_value(code),
                                 .timed_out = json_is_true(timed_out),
                                 .spawn_error = read_word(answer, "spawn_error", spawn_errors)};
-}
-
-void answer_refusal(struct stream *caller, const char *code, const char *message)
-{
-    stream_answer(caller, make_refusal(code, span_of_text(message)));
-}
-
-void answer_failure(struct stream *caller, result failure)
-{
-    const char *code = "bad_request";
-
-    if (failure.code == ERR_DENIED)
-        code = "invalid_request";
-    else if (failure.code == ERR_BUSY)
-        code = "too_many_requests";
-    else if (failure.code == ERR_NOT_FOUND)
-        code = "not_found";
-    else if (failure.code == ERR_CONFLICT)
-        code = "conflict";
-    answer_refusal(caller, code, result_text(failure));
 }

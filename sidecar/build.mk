@@ -11,5 +11,5 @@ SIDECAR_LIBS := $(addprefix -Xlinker --wrap=,$(SIDECAR_ABSENT)) \
 # What a static OpenSSL needs in turn: on Debian 13, zlib and zstd.
 SIDECAR_LIBS += $(shell pkg-config --static --libs libcrypto 2>/dev/null)
 
-$(BUILD)/ampoule-sidecar: $(call objects,$(SIDECAR) $(SHARED) $(CREDENTIAL))
+$(BUILD)/ampoule-sidecar: $(call objects,$(SIDECAR) $(SHARED) $(CELL) $(CREDENTIAL))
 	$(call link,$(STATIC) $(SIDECAR_LIBS))

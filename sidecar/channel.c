@@ -108,7 +108,10 @@ result channel_open(const struct sanitized *request, const struct stream_events 
 {
     if (connection_backlog(&state.connection) > BACKLOG_MAX)
         return fail(ERR_BUSY, "the cell has not yet read its earlier requests");
-    return wire_open(state.connection.wire, sanitized_json(request), events, owner, stream);
+    result opened =
+        wire_open(state.connection.wire, sanitized_json(request), events, owner, stream);
+    /* To a caller, ERR_TOO_LARGE would speak of a file. */
+    return opened.code == ERR_TOO_LARGE ? fail(ERR_INVALID, opened.what) : opened;
 }
 
 void channel_flush(bool paused)

@@ -10,7 +10,7 @@ void channel_dial(void);
 /* Lets evaluation code start, as the first enrolment describes it. Later ones change nothing. */
 void channel_start(json_t *enrolment);
 
-/* The only way to ask anything of the launcher. Fails with ERR_BUSY or ERR_TOO_LARGE. */
+/* The only way to ask anything of the launcher. Fails with ERR_BUSY or ERR_INVALID. */
 RESULT channel_open(const struct sanitized *request, const struct stream_events *events,
                     void *owner, struct stream **stream);
 

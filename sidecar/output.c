@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "shared/loop.h"
+#include "shared/reply.h"
 
 /* Past this, the output of the command that finished first is evicted. */
 #define FINISHED_MAX (64 * MIB)
@@ -168,7 +169,7 @@ static struct reader *admit(struct output *output, struct stream *caller)
     static const struct stream_events events = {.credit = on_credit, .ended = on_reader_gone};
 
     if (output->evicted) {
-        answer_refusal(caller, "result_evicted", "the command's output is no longer kept");
+        reply_refusal(caller, "result_evicted", "the command's output is no longer kept");
         return NULL;
     }
     struct reader *reader = allocate(sizeof(*reader));
@@ -198,7 +199,7 @@ void output_follow(struct output *output, struct stream *caller)
     if (reader == NULL)
         return;
     if (output->follower != NULL) {
-        answer_refusal(output->follower->caller, "conflict", "a new reader took the output over");
+        reply_refusal(output->follower->caller, "conflict", "a new reader took the output over");
         on_reader_gone(output->follower, NULL);
     }
     output->follower = reader;

@@ -6,6 +6,7 @@
 
 #include <stdlib.h>
 
+#include "shared/reply.h"
 #include "sidecar/answers.h"
 #include "sidecar/channel.h"
 #include "sidecar/end.h"
@@ -59,7 +60,7 @@ static RESULT on_download(void *owner, enum frame_kind kind, struct span bytes)
         stream_send(relay->caller, kind, bytes);
         return OK;
     }
-    answer_refusal(relay->caller, "file_too_large", "the cell sent more than was allowed");
+    reply_refusal(relay->caller, "file_too_large", "the cell sent more than was allowed");
     on_caller_gone(relay, NULL);
     return OK;
 }

@@ -1,8 +1,8 @@
 #include "sidecar/requests.h"
 
 #include "shared/clock.h"
+#include "shared/reply.h"
 #include "sidecar/activation.h"
-#include "sidecar/answers.h"
 #include "sidecar/authority.h"
 #include "sidecar/commands.h"
 #include "sidecar/relay.h"
@@ -82,11 +82,11 @@ static RESULT serve(struct stream *caller, const json_t *raw)
 result requests_serve(UNUSED void *owner, struct stream *caller, json_t *request)
 {
     if (!authority_admits(json_object_get(request, "attestation"))) {
-        answer_refusal(caller, "attestation_refused", "the attestation is not this cell's");
+        reply_refusal(caller, "attestation_refused", "the attestation is not this cell's");
         return OK;
     }
     result outcome = serve(caller, request);
     if (failed(outcome))
-        answer_failure(caller, outcome);
+        reply_outcome(caller, outcome);
     return OK;
 }

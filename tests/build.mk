@@ -54,6 +54,8 @@ test-unit: $(UNIT_TESTS)
 test-e2e: $(VENV)/installed $(PROGRAMS) $(TEST_HELPERS)
 	$(PYTEST) $(PYTEST_ARGS)
 
+$(BUILD)/tests/unit/test_shared_loop $(BUILD)/tests/unit/test_sidecar_expiry: \
+    $(call objects,shared/loop.c)
 $(UNIT_TESTS): $(BUILD)/%: $(call objects,%.c $(UNIT_SUPPORT)) $(BUILD)/control-plane.a
 	@mkdir -p $(@D)
 	$(call link,-pie $(UNIT_LIBS) -lcmocka $(CONTROL_PLANE_LIBS))

@@ -5,6 +5,7 @@
 #include <setjmp.h>
 #include <string.h>
 
+#include "shared/frame.h"
 #include "sidecar/answers.h"
 #include "sidecar/authority.h"
 #include "sidecar/end.h"
