@@ -23,7 +23,7 @@ result activation_relay(struct stream *caller, const struct sanitized *request)
 
     if (!first && !text_equal(sent.hex, digest.hex))
         return fail(ERR_CONFLICT, "the cell already has a different activation");
-    TRY(caller != NULL ? relay_open(caller, request, (struct route){0})
+    TRY(caller != NULL ? relay_open(caller, request)
                        : channel_open(request, &unheard, NULL, &stream));
     sent = digest;
     if (first)

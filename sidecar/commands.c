@@ -7,6 +7,7 @@
 #include "shared/credential/digest.h"
 #include "sidecar/channel.h"
 #include "sidecar/output.h"
+#include "sidecar/relay.h"
 
 #define COMMANDS_MAX 65536
 /* The channel's other streams stay free for signals, standard input and files. */
@@ -30,13 +31,12 @@ static int compare_ids(const void *a, const void *b)
     return strcmp(((const struct command *)a)->id, ((const struct command *)b)->id);
 }
 
-static RESULT find(const char *id, struct command **command)
+static struct command *find(const struct sanitized *request)
 {
-    struct command *const *node =
-        tfind(&(struct command){.id = (char *)id}, &commands.by_id, compare_ids);
+    const struct command key = {.id = (char *)json_get_text(sanitized_json(request), "command_id")};
+    struct command *const *node = tfind(&key, &commands.by_id, compare_ids);
 
-    *command = node != NULL ? *node : NULL;
-    return node != NULL ? OK : fail(ERR_NOT_FOUND, "no such command");
+    return node != NULL ? *node : NULL;
 }
 
 static void command_free(struct command *command)
@@ -109,52 +109,36 @@ static RESULT start(const struct sanitized *request, struct digest digest, struc
     return OK;
 }
 
-result commands_run(struct stream *caller, const struct sanitized *request, int64_t deadline)
+/* A retry joins the command that its id names. Only a `run` that was refused may start anew. */
+static RESULT start_or_join(const struct sanitized *request, struct command **command)
 {
-    const json_t *fields = sanitized_json(request);
-    struct digest digest = digest_of_json(fields);
-    struct command *command = NULL;
+    struct digest digest = digest_of_json(sanitized_json(request));
 
-    if (!failed(find(json_get_text(fields, "command_id"), &command)) && never_started(command)) {
-        forget(command);
-        command = NULL;
+    if (*command != NULL && !never_started(*command)) {
+        bool same = text_equal((*command)->digest.hex, digest.hex);
+        return same ? OK : fail(ERR_CONFLICT, "command_id was used for a different command");
     }
+    if (*command != NULL)
+        forget(*command);
+    return start(request, digest, command);
+}
+
+result commands_serve(struct stream *caller, const struct sanitized *request, int64_t deadline)
+{
+    enum message message = sanitized_message(request);
+    struct command *command = find(request);
+
+    if (message == MESSAGE_RUN)
+        TRY(start_or_join(request, &command));
     if (command == NULL)
-        TRY(start(request, digest, &command));
-    if (!text_equal(command->digest.hex, digest.hex))
-        return fail(ERR_CONFLICT, "command_id was used for a different command");
-    output_collect(&command->output, caller, deadline);
-    return OK;
-}
-
-result commands_collect(struct stream *caller, const char *id, int64_t deadline)
-{
-    struct command *command = NULL;
-
-    TRY(find(id, &command));
-    output_collect(&command->output, caller, deadline);
-    return OK;
-}
-
-result commands_follow(struct stream *caller, const char *id)
-{
-    struct command *command = NULL;
-
-    TRY(find(id, &command));
-    if (!command->output.streamed)
-        return fail(ERR_INVALID, "the command was not started with stream_output");
-    output_follow(&command->output, caller);
-    return OK;
-}
-
-result commands_check(const char *id, bool needs_stdin)
-{
-    struct command *command = NULL;
-
-    TRY(find(id, &command));
+        return fail(ERR_NOT_FOUND, "no such command");
+    if (message == MESSAGE_RUN || message == MESSAGE_COLLECT)
+        return output_collect(&command->output, caller, deadline);
+    if (message == MESSAGE_FOLLOW)
+        return output_follow(&command->output, caller);
     if (never_started(command))
         return fail(ERR_NOT_FOUND, "the command was never started");
-    if (needs_stdin && !command->stream_stdin)
+    if (message == MESSAGE_STDIN && !command->stream_stdin)
         return fail(ERR_INVALID, "the command was not started with stream_stdin");
-    return OK;
+    return relay_open(caller, request);
 }

@@ -7,10 +7,8 @@
 #include "shared/wire.h"
 #include "sidecar/sanitize.h"
 
-/* On success each of these owns the caller's stream. */
-RESULT commands_run(struct stream *caller, const struct sanitized *request, int64_t deadline);
-RESULT commands_collect(struct stream *caller, const char *id, int64_t deadline);
-RESULT commands_follow(struct stream *caller, const char *id);
-
-/* Whether there is such a command, and if asked, whether its standard input is streamed. */
-RESULT commands_check(const char *id, bool needs_stdin);
+/*
+ * Serves a request that names a command: `run`, `collect`, `follow`, `stdin` or `signal`. On
+ * success it owns the caller's stream. The first two wait for the command's end until the deadline.
+ */
+RESULT commands_serve(struct stream *caller, const struct sanitized *request, int64_t deadline);

@@ -23,9 +23,8 @@ struct reader {
 static struct {
     size_t held;
     size_t finished; /* the part of that which is in the queue below */
-    struct output *oldest;
-    struct output *newest;
-} budget;
+    STAILQ_HEAD(, output) queue;
+} budget = {.queue = STAILQ_HEAD_INITIALIZER(budget.queue)};
 
 static size_t kept_size(const struct output *output)
 {
@@ -56,15 +55,11 @@ static void keep_within_budget(struct output *output)
     if (kept_size(output) == 0)
         return;
     budget.finished += kept_size(output);
-    if (budget.oldest == NULL)
-        budget.oldest = output;
-    else
-        budget.newest->next_finished = output;
-    budget.newest = output;
+    STAILQ_INSERT_TAIL(&budget.queue, output, finished);
 
     while (budget.finished > FINISHED_MAX) {
-        struct output *oldest = budget.oldest;
-        budget.oldest = oldest->next_finished;
+        struct output *oldest = STAILQ_FIRST(&budget.queue);
+        STAILQ_REMOVE_HEAD(&budget.queue, finished);
         budget.finished -= kept_size(oldest);
         oldest->evicted = kept_size(oldest) > 0;
         free_if_evicted(oldest);
@@ -182,28 +177,31 @@ static struct reader *admit(struct output *output, struct stream *caller)
     return reader;
 }
 
-void output_collect(struct output *output, struct stream *caller, int64_t deadline)
+result output_collect(struct output *output, struct stream *caller, int64_t deadline)
 {
     struct reader *reader = admit(output, caller);
 
-    if (reader == NULL)
-        return;
-    watch_until(&reader->patience, deadline, on_patience_spent, reader);
-    serve(reader);
+    if (reader != NULL) {
+        watch_until(&reader->patience, deadline, on_patience_spent, reader);
+        serve(reader);
+    }
+    return OK;
 }
 
-void output_follow(struct output *output, struct stream *caller)
+result output_follow(struct output *output, struct stream *caller)
 {
+    if (!output->streamed)
+        return fail(ERR_INVALID, "the command was not started with stream_output");
     struct reader *reader = admit(output, caller);
-
     if (reader == NULL)
-        return;
+        return OK;
     if (output->follower != NULL) {
         reply_refusal(output->follower->caller, "conflict", "a new reader took the output over");
         on_reader_gone(output->follower, NULL);
     }
     output->follower = reader;
     serve(reader);
+    return OK;
 }
 
 /* ---- From the launcher ---- */

@@ -27,13 +27,13 @@ struct output {
     bool evicted;
     LIST_HEAD(, reader) readers;
     struct reader *follower; /* one of the readers, or NULL */
-    struct output *next_finished;
+    STAILQ_ENTRY(output) finished;
 };
 
 /* The launcher's data, and then its answer. */
 void output_take(struct output *output, enum frame_kind kind, struct span bytes);
 void output_finish(struct output *output, const json_t *answer);
 
-/* Each answers the caller, now or later. The deadline is for the command to end by, or NEVER. */
-void output_collect(struct output *output, struct stream *caller, int64_t deadline);
-void output_follow(struct output *output, struct stream *caller);
+/* On success each answers the caller, now or later. The deadline may be NEVER. */
+RESULT output_collect(struct output *output, struct stream *caller, int64_t deadline);
+RESULT output_follow(struct output *output, struct stream *caller);

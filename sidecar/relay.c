@@ -11,11 +11,13 @@
 #include "sidecar/channel.h"
 #include "sidecar/end.h"
 
+#define DOCUMENT_MAX MIB
+
 struct relay {
     struct stream *caller;
     struct stream *launcher;
-    struct route route;
-    uint64_t downloaded;
+    bool upload;        /* the caller sends data, and then a finish */
+    uint64_t allowance; /* how much more data the launcher may send */
     bool finished;
 };
 
@@ -53,10 +55,10 @@ static RESULT on_download(void *owner, enum frame_kind kind, struct span bytes)
 {
     struct relay *relay = owner;
 
-    if (kind != FRAME_DATA || relay->route.upload)
+    if (kind != FRAME_DATA || relay->upload)
         return fail(ERR_PROTOCOL, "data came on a stream that takes none");
-    relay->downloaded += bytes.size;
-    if (relay->downloaded <= relay->route.download_max) {
+    if (bytes.size <= relay->allowance) {
+        relay->allowance -= bytes.size;
         stream_send(relay->caller, kind, bytes);
         return OK;
     }
@@ -76,13 +78,23 @@ static void on_answered(void *owner, json_t *answer)
     struct relay *relay = owner;
     json_t *refusal = answer_read_refusal(answer);
 
-    if (refusal == NULL && relay->route.upload && !relay->finished)
+    if (refusal == NULL && relay->upload && !relay->finished)
         end_cell(END_LAUNCHER_PROTOCOL_ERROR, "an upload was called complete before it was");
     stream_answer(relay->caller, refusal != NULL ? refusal : json_object());
     free(relay);
 }
 
-result relay_open(struct stream *caller, const struct sanitized *request, struct route route)
+static uint64_t allowance_for(const struct sanitized *request)
+{
+    enum message message = sanitized_message(request);
+    const json_t *limit = json_object_get(sanitized_json(request), "max_bytes");
+
+    if (message == MESSAGE_READ)
+        return limit != NULL ? (uint64_t)json_integer_value(limit) : UINT64_MAX;
+    return message == MESSAGE_RESULT || message == MESSAGE_LIST ? DOCUMENT_MAX : 0;
+}
+
+result relay_open(struct stream *caller, const struct sanitized *request)
 {
     static const struct stream_events from_launcher = {
         .data = on_download, .credit = on_launcher_credit, .ended = on_answered};
@@ -90,13 +102,16 @@ result relay_open(struct stream *caller, const struct sanitized *request, struct
         .data = on_upload, .finished = on_upload_finished, .ended = on_caller_gone};
     static const struct stream_events from_downloader = {.credit = on_caller_credit,
                                                          .ended = on_caller_gone};
+    enum message message = sanitized_message(request);
     struct relay *relay = allocate(sizeof(*relay));
 
-    *relay = (struct relay){.caller = caller, .route = route};
+    relay->caller = caller;
+    relay->upload = message == MESSAGE_STDIN || message == MESSAGE_WRITE;
+    relay->allowance = allowance_for(request);
     result outcome = channel_open(request, &from_launcher, relay, &relay->launcher);
     if (failed(outcome))
         free(relay);
     else
-        stream_attach(caller, route.upload ? &from_uploader : &from_downloader, relay);
+        stream_attach(caller, relay->upload ? &from_uploader : &from_downloader, relay);
     return outcome;
 }

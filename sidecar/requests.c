@@ -7,7 +7,6 @@
 #include "sidecar/commands.h"
 #include "sidecar/relay.h"
 
-#define DOCUMENT_MAX MIB
 #define WAIT_MAX_MS (INT64_C(1) << 47)
 
 static RESULT read_deadline(const json_t *request, int64_t *deadline)
@@ -23,46 +22,6 @@ static RESULT read_deadline(const json_t *request, int64_t *deadline)
     return OK;
 }
 
-static uint64_t download_limit(const json_t *fields)
-{
-    const json_t *limit = json_object_get(fields, "max_bytes");
-    return limit != NULL ? (uint64_t)json_integer_value(limit) : UINT64_MAX;
-}
-
-static RESULT dispatch(struct stream *caller, enum message message, const struct sanitized *request,
-                       int64_t deadline)
-{
-    const json_t *fields = sanitized_json(request);
-    const char *id = json_get_text(fields, "command_id");
-
-    switch (message) {
-    case MESSAGE_RUN:
-        return commands_run(caller, request, deadline);
-    case MESSAGE_COLLECT:
-        return commands_collect(caller, id, deadline);
-    case MESSAGE_FOLLOW:
-        return commands_follow(caller, id);
-    case MESSAGE_STDIN:
-        TRY(commands_check(id, true));
-        return relay_open(caller, request, (struct route){.upload = true});
-    case MESSAGE_SIGNAL:
-        TRY(commands_check(id, false));
-        return relay_open(caller, request, (struct route){0});
-    case MESSAGE_ACTIVATE:
-        return activation_relay(caller, request);
-    case MESSAGE_WRITE:
-        return relay_open(caller, request, (struct route){.upload = true});
-    case MESSAGE_READ:
-        return relay_open(caller, request, (struct route){.download_max = download_limit(fields)});
-    case MESSAGE_RESULT:
-    case MESSAGE_LIST:
-        return relay_open(caller, request, (struct route){.download_max = DOCUMENT_MAX});
-    case MESSAGE_START:
-        break;
-    }
-    return fail(ERR_INVALID, "op is unknown");
-}
-
 /* After a failure the stream is still ours to answer. */
 static RESULT serve(struct stream *caller, const json_t *raw)
 {
@@ -74,9 +33,13 @@ static RESULT serve(struct stream *caller, const json_t *raw)
         return fail(ERR_INVALID, "op is unknown");
     TRY(sanitize(message, raw, &request));
     TRY(read_deadline(raw, &deadline));
-    if (message != MESSAGE_ACTIVATE && message != MESSAGE_RESULT)
+    if (message == MESSAGE_ACTIVATE)
+        return activation_relay(caller, request);
+    if (message != MESSAGE_RESULT)
         TRY(activation_ensure());
-    return dispatch(caller, message, request, deadline);
+    if (json_object_get(sanitized_json(request), "command_id") != NULL)
+        return commands_serve(caller, request, deadline);
+    return relay_open(caller, request);
 }
 
 result requests_serve(UNUSED void *owner, struct stream *caller, json_t *request)

@@ -8,6 +8,7 @@
 #define FIELDS_MAX 10
 
 struct sanitized {
+    enum message message;
     json_t *json;
 };
 
@@ -168,8 +169,13 @@ result sanitize(enum message message, const json_t *input, struct sanitized **ou
         return fail(ERR_DENIED, "the request holds the lease's attestation or the cell's key");
 
     *out = allocate(sizeof(**out));
-    (*out)->json = json_incref(built);
+    **out = (struct sanitized){.message = message, .json = json_incref(built)};
     return OK;
+}
+
+enum message sanitized_message(const struct sanitized *sanitized)
+{
+    return sanitized->message;
 }
 
 const json_t *sanitized_json(const struct sanitized *sanitized)

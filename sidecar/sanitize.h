@@ -32,5 +32,6 @@ bool message_for_op(const char *op, enum message *message);
  */
 RESULT sanitize(enum message message, const json_t *input, struct sanitized **out);
 
+enum message sanitized_message(const struct sanitized *sanitized);
 const json_t *sanitized_json(const struct sanitized *sanitized);
 void sanitized_drop(struct sanitized **sanitized);
