@@ -2,17 +2,24 @@
 
 #include <string.h>
 
-static char *working_directory;
+#include "shared/log.h"
 
+static char *working_directory; /* ends with a slash */
+
+/* One that cannot be made is no reason to end the cell: a command may name another directory. */
 void path_set_workdir(const char *workdir)
 {
     REQUIRE(working_directory == NULL);
-    working_directory = text_clone(workdir);
+    working_directory = text_format("%s/", workdir);
+
+    result made = path_make_parents(working_directory);
+    if (failed(made))
+        LOG(LOG_WARN, "workdir_missing", log_error(made));
 }
 
 char *path_from_workdir(const char *path)
 {
-    return path[0] == '/' ? text_clone(path) : text_format("%s/%s", working_directory, path);
+    return path[0] == '/' ? text_clone(path) : text_format("%s%s", working_directory, path);
 }
 
 result path_make_parents(const char *path)

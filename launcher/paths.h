@@ -1,12 +1,11 @@
 /* Paths and directories. */
 #pragma once
 
-#include <dirent.h>
 #include <sys/stat.h>
 
 #include "shared/file.h"
 
-/* Names where relative paths start from now on. */
+/* Names where relative paths start from now on, and creates it if it can. */
 void path_set_workdir(const char *workdir);
 
 /* The caller frees the result. It goes by name, so a workdir that is made anew still works. */

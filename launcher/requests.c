@@ -6,7 +6,6 @@
 #include "launcher/resident.h"
 #include "launcher/socket.h"
 #include "launcher/spawn.h"
-#include "shared/log.h"
 #include "shared/loop.h"
 #include "shared/reply.h"
 
@@ -70,17 +69,6 @@ static result on_request(UNUSED void *owner, struct stream *stream, json_t *requ
     return OK;
 }
 
-/* One that cannot be made is no reason to end the cell: a command may name another directory. */
-static void make_workdir(const char *workdir)
-{
-    path_set_workdir(workdir);
-
-    SCOPED(text_drop) char *inside = path_from_workdir("");
-    result made = path_make_parents(inside);
-    if (failed(made))
-        LOG(LOG_WARN, "workdir_missing", log_error(made));
-}
-
 static result on_notice(UNUSED void *owner, json_t *notice)
 {
     const char *workdir = json_get_text(notice, "workdir");
@@ -89,7 +77,7 @@ static result on_notice(UNUSED void *owner, json_t *notice)
         return fail(ERR_PROTOCOL, "the only notice is one start, with a workdir");
     started = true;
     watch_stop(&start_deadline);
-    make_workdir(workdir);
+    path_set_workdir(workdir);
     TRY(spawn_add_env(json_get_given(notice, "env")));
     TRY(socket_listen(options.socket, resident_take_message));
     return resident_start(json_get_given(notice, "resident"));

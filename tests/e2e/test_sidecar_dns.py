@@ -46,11 +46,11 @@ def dns(rig):
         yield server
 
 
-def answer_one(server):
+def answer_one(server, service=SERVICE):
     query, client = server.recvfrom(512)
     name = query[12 : query.index(0, 12) + 1]
     question = query[12 : 12 + len(name) + 4]
-    known = name.lower() == SERVICE
+    known = name.lower() == service
     found = known and struct.unpack(">HH", question[-4:])[0] == TYPE_A
     header = struct.pack(">5H", 0x8180 | (0 if known else NO_SUCH_NAME), 1, found, 0, 0)
     record = struct.pack(">3HIH4B", 0xC00C, TYPE_A, 1, 30, 4, 127, 0, 0, 7) if found else b""
@@ -70,3 +70,15 @@ def test_a_cell_can_end_while_its_dns_server_says_nothing(rig, dns):
     rig.launcher.close()
     assert rig.exit_reason() == "launcher_lost"
     assert "link_down" not in rig.log()  # the lookup had not yet been given up
+
+
+def test_each_dial_takes_the_next_of_a_names_addresses(rig, dns):
+    # Nothing listens on the first two. The file is read again for the lookup after this one.
+    hosts = "".join(f"127.0.0.{last} ampoule.system\n" for last in (5, 6, 7))
+    dns.recv(512)
+    (rig.folder / "etc" / "hosts").write_text(hosts)
+    while dns in (readable := select.select([dns, rig.control.listener], [], [], PATIENCE)[0]):
+        answer_one(dns, service=None)
+    assert readable
+    assert rig.control.accept()["type"] == "hello"
+    assert "cannot connect" in rig.log()
