@@ -41,12 +41,14 @@ static RESULT transmit(void)
 
 static void on_ready(UNUSED void *owner)
 {
-    loop_stop_on(channel.watch.events != POLLOUT ? receive() : OK);
+    if (channel.watch.events != POLLOUT)
+        loop_stop_on(receive());
 }
 
 void channel_flush(void)
 {
-    loop_stop_on(channel.wire != NULL ? transmit() : OK);
+    if (channel.wire != NULL)
+        loop_stop_on(transmit());
 }
 
 void channel_start(struct tls *tls, int fd)

@@ -1,7 +1,6 @@
 /* Bytes on their way out of the cell: the `read` and `list` requests, and a resident's result. */
 #include <fcntl.h>
 #include <stdlib.h>
-#include <sys/mman.h>
 #include <unistd.h>
 
 #include "launcher/paths.h"
@@ -13,7 +12,8 @@
 
 struct download {
     struct stream *stream;
-    int fd;
+    struct buffer unsent; /* the bytes come from here, */
+    int fd;               /* or from this file, which is -1 once it has been read */
     int64_t allowance;
 };
 
@@ -21,11 +21,12 @@ static void download_free(void *owner, UNUSED json_t *answer)
 {
     struct download *download = owner;
 
+    buffer_drop(&download->unsent);
     fd_drop(&download->fd);
     free(download);
 }
 
-static RESULT send_chunk(struct download *download, bool *at_end)
+static RESULT send_chunk(struct download *download)
 {
     uint8_t chunk[FRAME_DATA_MAX];
     size_t wanted = size_min(stream_credit(download->stream), sizeof(chunk));
@@ -38,7 +39,8 @@ static RESULT send_chunk(struct download *download, bool *at_end)
         return fail(ERR_TOO_LARGE, TOO_LARGE);
     download->allowance -= got;
     stream_send(download->stream, FRAME_DATA, span_of(chunk, (size_t)got));
-    *at_end = got == 0;
+    if (got == 0)
+        fd_drop(&download->fd);
     return OK;
 }
 
@@ -46,36 +48,36 @@ static RESULT send_chunk(struct download *download, bool *at_end)
 static void send_more(void *owner, UNUSED size_t granted)
 {
     struct download *download = owner;
+    struct span unsent = buffer_span(&download->unsent);
+    struct span piece = span_take(&unsent, stream_credit(download->stream));
     result outcome = OK;
 
-    for (bool at_end = false; !at_end && !failed(outcome);) {
-        if (stream_credit(download->stream) == 0)
-            return;
-        outcome = send_chunk(download, &at_end);
+    stream_send(download->stream, FRAME_DATA, piece);
+    buffer_consume(&download->unsent, piece.size);
+    while (download->fd >= 0 && stream_credit(download->stream) > 0 && !failed(outcome))
+        outcome = send_chunk(download);
+    if (failed(outcome) || (download->fd < 0 && unsent.size == 0)) {
+        reply_outcome(download->stream, outcome);
+        download_free(download, NULL);
     }
-    reply_outcome(download->stream, outcome);
-    download_free(download, NULL);
 }
 
-/* Takes the descriptor over. */
-static void start(struct stream *stream, int fd, int64_t max_bytes)
+static void start(struct download source)
 {
     static const struct stream_events events = {.credit = send_more, .ended = download_free};
     struct download *download = allocate(sizeof(*download));
 
-    *download = (struct download){.stream = stream, .fd = fd, .allowance = max_bytes};
-    stream_attach(stream, &events, download);
+    *download = source;
+    stream_attach(download->stream, &events, download);
     send_more(download, 0);
 }
 
 void download_bytes(struct stream *stream, struct span bytes)
 {
-    SCOPED(fd_drop) int fd = memfd_create("download", MFD_CLOEXEC);
+    struct download download = {.stream = stream, .fd = -1};
 
-    if (fd < 0 || failed(file_write_all(fd, bytes)) || lseek(fd, 0, SEEK_SET) != 0)
-        reply_outcome(stream, fail_system("cannot hold the answer"));
-    else
-        start(stream, fd_take(&fd), INT64_MAX);
+    buffer_append(&download.unsent, bytes);
+    start(download);
 }
 
 result download_file(struct stream *stream, json_t *request)
@@ -97,7 +99,7 @@ result download_file(struct stream *stream, json_t *request)
     TRY(path_check_regular(&status));
     if (status.st_size > max_bytes)
         return fail(ERR_TOO_LARGE, TOO_LARGE);
-    start(stream, fd_take(&fd), max_bytes);
+    start((struct download){.stream = stream, .fd = fd_take(&fd), .allowance = max_bytes});
     return OK;
 }
 

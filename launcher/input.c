@@ -47,13 +47,15 @@ static void write_more(void *owner)
 {
     struct input *input = owner;
     struct span bytes = buffer_span(&input->unwritten);
-    ssize_t written = bytes.size > 0 ? write(input->watch.fd, bytes.data, bytes.size) : 0;
 
-    if (written >= 0)
-        buffer_consume(&input->unwritten, (size_t)written);
-    else if (errno != EAGAIN)
-        watch_close(&input->watch);
-    bool blocked = input->watch.handle != NULL && input->unwritten.size > 0;
+    if (watch_is_started(&input->watch) && bytes.size > 0) {
+        ssize_t written = write(input->watch.fd, bytes.data, bytes.size);
+        if (written > 0)
+            buffer_consume(&input->unwritten, (size_t)written);
+        else if (errno != EAGAIN)
+            watch_close(&input->watch);
+    }
+    bool blocked = watch_is_started(&input->watch) && input->unwritten.size > 0;
     input->watch.interest = blocked ? POLLOUT : 0;
     if (!blocked)
         settle(input);

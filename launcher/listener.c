@@ -48,6 +48,7 @@ static void admit(struct candidate *sidecar)
         dismiss(&listener.candidates[i]);
     watch_close(&listener.watch);
     tls_forget_key();
+    /* After a failure the loop calls no handler, so the channel would never be read. */
     loop_stop_on(privileges_close_inherited());
     channel_start(tls, fd);
 }

@@ -11,7 +11,8 @@ static struct watch discards[DISCARDS_MAX];
 struct span output_read(struct watch *pipe, size_t max_size)
 {
     static uint8_t chunk[FRAME_DATA_MAX];
-    ssize_t got = read(pipe->fd, chunk, size_min(max_size, sizeof(chunk)));
+    size_t wanted = size_min(max_size, sizeof(chunk));
+    ssize_t got = watch_is_started(pipe) ? read(pipe->fd, chunk, wanted) : 0;
 
     if (got == 0 || (got < 0 && errno != EAGAIN))
         watch_close(pipe);
@@ -26,7 +27,7 @@ static void on_discardable(void *pipe)
 void output_discard(int fd)
 {
     for (size_t i = 0; i < DISCARDS_MAX; i++) {
-        if (discards[i].handle == NULL) {
+        if (!watch_is_started(&discards[i])) {
             watch_start(&discards[i], fd, POLLIN, on_discardable, &discards[i]);
             return;
         }
@@ -36,7 +37,7 @@ void output_discard(int fd)
 
 bool output_is_done(const struct output *output)
 {
-    return output->watch.handle == NULL;
+    return !watch_is_started(&output->watch);
 }
 
 void output_stop(struct output *output)

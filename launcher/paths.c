@@ -7,7 +7,7 @@
 static char *working_directory; /* ends with a slash */
 
 /* One that cannot be made is no reason to end the cell: a command may name another directory. */
-void path_set_workdir(const char *workdir)
+void path_make_workdir(const char *workdir)
 {
     REQUIRE(working_directory == NULL);
     working_directory = text_format("%s/", workdir);

@@ -6,7 +6,7 @@
 #include "shared/file.h"
 
 /* Names where relative paths start from now on, and creates it if it can. */
-void path_set_workdir(const char *workdir);
+void path_make_workdir(const char *workdir);
 
 /* The caller frees the result. It goes by name, so a workdir that is made anew still works. */
 char *path_from_workdir(const char *path);

@@ -77,7 +77,7 @@ static result on_notice(UNUSED void *owner, json_t *notice)
         return fail(ERR_PROTOCOL, "the only notice is one start, with a workdir");
     started = true;
     watch_stop(&start_deadline);
-    path_set_workdir(workdir);
+    path_make_workdir(workdir);
     TRY(spawn_add_env(json_get_given(notice, "env")));
     TRY(socket_listen(options.socket, resident_take_message));
     return resident_start(json_get_given(notice, "resident"));

@@ -39,11 +39,6 @@ static void send_error(int fd, const char *why)
     (void)send(fd, buffer_span(&line).data, line.size, MSG_NOSIGNAL);
 }
 
-static bool is_connected(const struct client *client)
-{
-    return client->watch.handle != NULL;
-}
-
 static void disconnect(struct client *client)
 {
     watch_close(&client->watch);
@@ -116,7 +111,7 @@ static void on_client(void *owner)
 
     if (!client->silent)
         (void)read_some(client);
-    if (!is_connected(client))
+    if (!watch_is_started(&client->watch))
         return;
     if (client->silent && (client->watch.events & (POLLHUP | POLLERR)) != 0)
         disconnect(client);
@@ -132,7 +127,7 @@ static void on_arrival(UNUSED void *owner)
         return;
     for (size_t i = 0; i < CLIENTS_MAX; i++) {
         struct client *client = &server.clients[i];
-        if (!is_connected(client)) {
+        if (!watch_is_started(&client->watch)) {
             watch_start(&client->watch, fd_take(&fd), POLLIN, on_client, client);
             announce_more(client);
             return;
@@ -147,7 +142,7 @@ void socket_catch_up(void)
         on_arrival(NULL);
     for (size_t i = 0; i < CLIENTS_MAX; i++) {
         struct client *client = &server.clients[i];
-        bool more = is_connected(client) && !client->silent;
+        bool more = watch_is_started(&client->watch) && !client->silent;
         /* Bounded, since a client that is still alive could go on for ever. */
         for (size_t taken = 0; more && taken < 2 * LINE_SIZE_MAX; taken += READ_SIZE)
             more = read_some(client);
@@ -159,7 +154,7 @@ void socket_announce(const json_t *activation)
     REQUIRE(server.announcement.size == 0);
     write_line(&server.announcement, activation);
     for (size_t i = 0; i < CLIENTS_MAX; i++) {
-        if (is_connected(&server.clients[i]))
+        if (watch_is_started(&server.clients[i].watch))
             announce_more(&server.clients[i]);
     }
 }

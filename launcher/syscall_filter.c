@@ -56,7 +56,7 @@ static const struct filter_rule rules[] = {
 
 result syscall_filter_install(void)
 {
-    TRY(filter_install(rules, COUNT(rules), ALLOW));
+    TRY(filter_install(rules, COUNT(rules), ALLOW, ABSENT));
     /* With no filter, unsharing nothing succeeds. */
     if (prctl(PR_GET_SECCOMP, 0L, 0L, 0L, 0L) != SECCOMP_MODE_FILTER || unshare(0) == 0)
         return fail(ERR_SYSTEM, "the seccomp filter is not in force");

@@ -42,14 +42,19 @@ static void conclude(struct upload *upload, result outcome)
     upload_free(upload, NULL);
 }
 
+static RESULT store(struct upload *upload, struct span bytes)
+{
+    if ((int64_t)bytes.size > upload->allowance)
+        return fail(ERR_TOO_LARGE, "the upload is larger than a file may be");
+    upload->allowance -= (int64_t)bytes.size;
+    return file_write_all(upload->fd, bytes);
+}
+
 static result on_data(void *owner, UNUSED enum frame_kind kind, struct span bytes)
 {
     struct upload *upload = owner;
-    result outcome = fail(ERR_TOO_LARGE, "the upload is larger than a file may be");
+    result outcome = store(upload, bytes);
 
-    upload->allowance -= (int64_t)bytes.size;
-    if (upload->allowance >= 0)
-        outcome = file_write_all(upload->fd, bytes);
     if (failed(outcome))
         conclude(upload, outcome);
     else

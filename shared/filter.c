@@ -24,14 +24,14 @@ static RESULT add_rule(scmp_filter_ctx filter, const struct filter_rule *rule)
     return OK;
 }
 
-result filter_install(const struct filter_rule *rules, size_t count, uint32_t otherwise)
+result filter_install(const struct filter_rule *rules, size_t count, uint32_t otherwise,
+                      uint32_t foreign)
 {
     SCOPED(filter_drop) scmp_filter_ctx filter = seccomp_init(otherwise);
     if (filter == NULL)
         return fail(ERR_SYSTEM, "cannot make a seccomp filter");
 
-    /* Another architecture's calls have other numbers, which the rules would miss. */
-    TRY(check(seccomp_attr_set(filter, SCMP_FLTATR_ACT_BADARCH, ABSENT)));
+    TRY(check(seccomp_attr_set(filter, SCMP_FLTATR_ACT_BADARCH, foreign)));
     for (size_t i = 0; i < count; i++)
         TRY(add_rule(filter, &rules[i]));
     return check(seccomp_load(filter));

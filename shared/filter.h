@@ -25,5 +25,9 @@ struct filter_rule {
     const char *calls[16];
 };
 
-/* Sets no-new-privs too. Every call of another architecture is absent. */
-RESULT filter_install(const struct filter_rule *rules, size_t count, uint32_t otherwise);
+/*
+ * Sets no-new-privs too. `otherwise` is the action for a call that no rule names, and `foreign` for
+ * every call of another architecture, whose other numbers the rules would miss.
+ */
+RESULT filter_install(const struct filter_rule *rules, size_t count, uint32_t otherwise,
+                      uint32_t foreign);

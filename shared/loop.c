@@ -31,14 +31,14 @@ void watch_start(struct watch *watch, int fd, int interest, watch_handler *handl
 
 void watch_stop(struct watch *watch)
 {
-    if (watch->handle != NULL)
+    if (watch_is_started(watch))
         TAILQ_REMOVE(&watches, watch, entry);
     watch->handle = NULL;
 }
 
 void watch_close(struct watch *watch)
 {
-    if (watch->handle != NULL)
+    if (watch_is_started(watch))
         fd_drop(&watch->fd);
     watch_stop(watch);
 }
@@ -66,6 +66,7 @@ static void sleep_and_mark(void)
     if (poll(polled, count, time_to_sleep()) < 0 && errno != EINTR)
         loop_stop_on(fail_system("cannot poll"));
 
+    /* No watch has changed, so they are met in the same order again. */
     int64_t now = clock_boot();
     count = 0;
     TAILQ_FOREACH (watch, &watches, entry) {

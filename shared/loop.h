@@ -17,8 +17,8 @@ struct watch {
     TAILQ_ENTRY(watch) entry;
     watch_handler *handle; /* NULL while stopped */
     void *owner;
-    int64_t deadline;
-    int fd;
+    int64_t deadline; /* NEVER if it waits for a descriptor */
+    int fd;           /* -1 if it waits for a deadline */
     /*
      * What to poll for; the owner may change it. At 0 the descriptor is not polled at all, so a
      * paused one that has hung up does not spin the loop.
@@ -33,6 +33,11 @@ void watch_start(struct watch *watch, int fd, int interest, watch_handler *handl
 
 /* Calls the handler once, when clock_boot has reached the deadline. A started watch is moved. */
 void watch_until(struct watch *watch, int64_t deadline, watch_handler *handle, void *owner);
+
+static inline bool watch_is_started(const struct watch *watch)
+{
+    return watch->handle != NULL;
+}
 
 /* Neither does anything to a watch that is stopped. The second also closes the descriptor. */
 void watch_stop(struct watch *watch);

@@ -12,15 +12,24 @@ static const char *code_for(result failure)
         int os_error;
         const char *name;
     } codes[] = {
-        {ERR_INVALID, 0, "bad_request"},           {ERR_DENIED, 0, "invalid_request"},
-        {ERR_NOT_FOUND, 0, "not_found"},           {ERR_CONFLICT, 0, "conflict"},
-        {ERR_BUSY, 0, "too_many_requests"},        {ERR_TOO_LARGE, 0, "file_too_large"},
-        {ERR_SYSTEM, EFBIG, "file_too_large"},     {ERR_SYSTEM, ENOENT, "file_not_found"},
-        {ERR_SYSTEM, EACCES, "permission_denied"}, {ERR_SYSTEM, EPERM, "permission_denied"},
-        {ERR_SYSTEM, EROFS, "permission_denied"},  {ERR_SYSTEM, EISDIR, "is_a_directory"},
-        {ERR_SYSTEM, ENOTDIR, "not_a_directory"},  {ERR_SYSTEM, ENOSPC, "no_space"},
-        {ERR_SYSTEM, EDQUOT, "no_space"},          {ERR_SYSTEM, EAGAIN, "too_many_requests"},
-        {ERR_SYSTEM, EMFILE, "too_many_requests"}, {ERR_SYSTEM, ENAMETOOLONG, "bad_request"},
+        {ERR_INVALID, 0, "bad_request"},
+        {ERR_DENIED, 0, "invalid_request"}, /* the sidecar takes this from no launcher */
+        {ERR_NOT_FOUND, 0, "not_found"},
+        {ERR_CONFLICT, 0, "conflict"},
+        {ERR_BUSY, 0, "too_many_requests"},
+        {ERR_TOO_LARGE, 0, "file_too_large"},
+        {ERR_SYSTEM, EFBIG, "file_too_large"},
+        {ERR_SYSTEM, ENOENT, "file_not_found"},
+        {ERR_SYSTEM, EACCES, "permission_denied"},
+        {ERR_SYSTEM, EPERM, "permission_denied"},
+        {ERR_SYSTEM, EROFS, "permission_denied"},
+        {ERR_SYSTEM, EISDIR, "is_a_directory"},
+        {ERR_SYSTEM, ENOTDIR, "not_a_directory"},
+        {ERR_SYSTEM, ENOSPC, "no_space"},
+        {ERR_SYSTEM, EDQUOT, "no_space"},
+        {ERR_SYSTEM, EAGAIN, "too_many_requests"},
+        {ERR_SYSTEM, EMFILE, "too_many_requests"},
+        {ERR_SYSTEM, ENAMETOOLONG, "bad_request"},
     };
 
     for (size_t i = 0; i < COUNT(codes); i++) {

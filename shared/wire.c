@@ -233,8 +233,6 @@ static struct stream *find_stream(struct wire *wire, uint32_t id)
 
 static RESULT read_object(const struct frame *frame, json_t **object)
 {
-    if (frame->kind != FRAME_NOTICE && frame->kind != FRAME_OPEN && frame->kind != FRAME_ANSWER)
-        return OK;
     result parsed = json_read(frame->body, JSON_DEPTH_MAX + JSON_ENVELOPE_DEPTH, object);
     if (failed(parsed) || !json_is_object(*object))
         return fail(ERR_PROTOCOL, "a frame does not hold a JSON object");
@@ -245,7 +243,8 @@ static RESULT take_frame(struct wire *wire, const struct frame *frame)
 {
     SCOPED(json_drop) json_t *object = NULL;
 
-    TRY(read_object(frame, &object));
+    if (frame->kind == FRAME_NOTICE || frame->kind == FRAME_OPEN)
+        TRY(read_object(frame, &object));
     if (frame->kind == FRAME_NOTICE)
         return wire->events->notice(wire->owner, object);
     if (frame->kind == FRAME_OPEN)
@@ -262,7 +261,9 @@ static RESULT take_frame(struct wire *wire, const struct frame *frame)
         return take_finish(stream);
     if (frame->kind == FRAME_DATA || frame->kind == FRAME_STDERR)
         return take_data(stream, frame);
-    stream_end(stream, object); /* an answer, or a cancel */
+    if (frame->kind == FRAME_ANSWER)
+        TRY(read_object(frame, &object));
+    stream_end(stream, object); /* a cancel has none */
     return OK;
 }
 

@@ -6,7 +6,18 @@
 #include "sidecar/link.h"
 #include "sidecar/relay.h"
 
-static struct digest sent;
+static struct digest sent; /* empty until there has been one */
+
+static struct digest digest_of_activation(const struct sanitized *request)
+{
+    return digest_of_json(json_object_get(sanitized_json(request), "activation"));
+}
+
+static void note_sent(struct digest digest)
+{
+    sent = digest;
+    link_say_always(json_pack("{ss ss}", "type", "activated", "digest", sent.hex));
+}
 
 /* If the launcher refuses it, it refuses the request behind it too. */
 static void on_empty_activation_ended(UNUSED void *owner, json_t *answer)
@@ -16,27 +27,26 @@ static void on_empty_activation_ended(UNUSED void *owner, json_t *answer)
 
 result activation_relay(struct stream *caller, const struct sanitized *request)
 {
-    static const struct stream_events unheard = {.ended = on_empty_activation_ended};
-    struct digest digest = digest_of_json(json_object_get(sanitized_json(request), "activation"));
-    bool first = sent.hex[0] == '\0';
-    struct stream *stream = NULL;
+    struct digest digest = digest_of_activation(request);
 
-    if (!first && !text_equal(sent.hex, digest.hex))
+    if (sent.hex[0] != '\0' && !text_equal(sent.hex, digest.hex))
         return fail(ERR_CONFLICT, "the cell already has a different activation");
-    TRY(caller != NULL ? relay_open(caller, request)
-                       : channel_open(request, &unheard, NULL, &stream));
-    sent = digest;
-    if (first)
-        link_say_always(json_pack("{ss ss}", "type", "activated", "digest", sent.hex));
+    TRY(relay_open(caller, request));
+    if (sent.hex[0] == '\0')
+        note_sent(digest);
     return OK;
 }
 
 result activation_ensure(void)
 {
+    static const struct stream_events events = {.ended = on_empty_activation_ended};
     SCOPED(sanitized_drop) struct sanitized *empty = NULL;
+    struct stream *stream = NULL;
 
     if (sent.hex[0] != '\0')
         return OK;
     TRY(sanitize(MESSAGE_ACTIVATE, NULL, &empty));
-    return activation_relay(NULL, empty);
+    TRY(channel_open(empty, &events, NULL, &stream));
+    note_sent(digest_of_activation(empty));
+    return OK;
 }

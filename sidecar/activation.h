@@ -7,7 +7,7 @@
 #include "shared/wire.h"
 #include "sidecar/sanitize.h"
 
-/* Relays the first activation, or an exact repeat. On success the caller's stream, if any, is
+/* Relays the first activation, or an exact repeat. On success the caller's stream is
  * taken. */
 RESULT activation_relay(struct stream *caller, const struct sanitized *request);
 

@@ -132,10 +132,12 @@ result commands_serve(struct stream *caller, const struct sanitized *request, in
         TRY(start_or_join(request, &command));
     if (command == NULL)
         return fail(ERR_NOT_FOUND, "no such command");
-    if (message == MESSAGE_RUN || message == MESSAGE_COLLECT)
-        return output_collect(&command->output, caller, deadline);
-    if (message == MESSAGE_FOLLOW)
-        return output_follow(&command->output, caller);
+    if (message == MESSAGE_FOLLOW && !command->output.streamed)
+        return fail(ERR_INVALID, "the command was not started with stream_output");
+    if (message != MESSAGE_STDIN && message != MESSAGE_SIGNAL) {
+        output_serve(&command->output, caller, message == MESSAGE_FOLLOW, deadline);
+        return OK;
+    }
     if (never_started(command))
         return fail(ERR_NOT_FOUND, "the command was never started");
     if (message == MESSAGE_STDIN && !command->stream_stdin)

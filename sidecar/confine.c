@@ -38,7 +38,7 @@ result confine_system_calls(void)
     /* clang-format on */
 
     /* Any other call fails rather than kills: a sidecar that is killed cannot end its cell. */
-    TRY(filter_install(rules, COUNT(rules), REFUSE));
+    TRY(filter_install(rules, COUNT(rules), REFUSE, SCMP_ACT_KILL));
     if (prctl(PR_GET_DUMPABLE, 0, 0, 0, 0) != -1)
         return fail(ERR_SYSTEM, "the seccomp filter was accepted, but does not act");
     return OK;

@@ -161,10 +161,10 @@ void link_dial(UNUSED void *owner)
     resolve_start(options.link, on_resolved);
 }
 
-bool link_flush(void)
+void link_flush(bool *congested)
 {
     connection_flush(&state.connection, false);
-    return connection_backlog(&state.connection) > CONGESTION;
+    *congested = connection_backlog(&state.connection) > CONGESTION;
 }
 
 void link_drain(int64_t patience)

@@ -13,8 +13,10 @@
 
 static void flush(void)
 {
+    bool congested = false;
+
     /* Losing the link cancels requests on the channel, so the channel goes second. */
-    bool congested = link_flush();
+    link_flush(&congested);
     channel_flush(congested);
 }
 

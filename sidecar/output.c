@@ -141,7 +141,8 @@ static void serve(struct reader *reader)
         watch_stop(&reader->patience);
     while (gets_data && has_unsent(reader) && stream_credit(reader->caller) > 0)
         send_piece(reader);
-    if (ended && !(gets_data && has_unsent(reader)))
+    bool waits_for_credit = gets_data && has_unsent(reader);
+    if (ended && !waits_for_credit)
         dismiss(reader, describe_end(output));
 }
 
@@ -158,18 +159,12 @@ static void on_patience_spent(void *owner)
     dismiss(reader, json_pack("{sb}", "running", true));
 }
 
-/* NULL if the caller has been refused. */
 static struct reader *admit(struct output *output, struct stream *caller)
 {
     static const struct stream_events events = {.credit = on_credit, .ended = on_reader_gone};
-
-    if (output->evicted) {
-        reply_refusal(caller, "result_evicted", "the command's output is no longer kept");
-        return NULL;
-    }
     struct reader *reader = allocate(sizeof(*reader));
-    reader->output = output;
-    reader->caller = caller;
+
+    *reader = (struct reader){.output = output, .caller = caller};
     for (enum pipe pipe = 0; pipe < PIPE_COUNT; pipe++)
         reader->sent[pipe] = output->kept[pipe].start;
     LIST_INSERT_HEAD(&output->readers, reader, entry);
@@ -177,31 +172,22 @@ static struct reader *admit(struct output *output, struct stream *caller)
     return reader;
 }
 
-result output_collect(struct output *output, struct stream *caller, int64_t deadline)
+void output_serve(struct output *output, struct stream *caller, bool following, int64_t deadline)
 {
-    struct reader *reader = admit(output, caller);
-
-    if (reader != NULL) {
-        watch_until(&reader->patience, deadline, on_patience_spent, reader);
-        serve(reader);
+    if (output->evicted) {
+        reply_refusal(caller, "result_evicted", "the command's output is no longer kept");
+        return;
     }
-    return OK;
-}
-
-result output_follow(struct output *output, struct stream *caller)
-{
-    if (!output->streamed)
-        return fail(ERR_INVALID, "the command was not started with stream_output");
-    struct reader *reader = admit(output, caller);
-    if (reader == NULL)
-        return OK;
-    if (output->follower != NULL) {
+    if (following && output->follower != NULL) {
         reply_refusal(output->follower->caller, "conflict", "a new reader took the output over");
         on_reader_gone(output->follower, NULL);
     }
-    output->follower = reader;
+    struct reader *reader = admit(output, caller);
+    if (following)
+        output->follower = reader;
+    else
+        watch_until(&reader->patience, deadline, on_patience_spent, reader);
     serve(reader);
-    return OK;
 }
 
 /* ---- From the launcher ---- */

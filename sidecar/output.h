@@ -34,6 +34,8 @@ struct output {
 void output_take(struct output *output, enum frame_kind kind, struct span bytes);
 void output_finish(struct output *output, const json_t *answer);
 
-/* On success each answers the caller, now or later. The deadline may be NEVER. */
-RESULT output_collect(struct output *output, struct stream *caller, int64_t deadline);
-RESULT output_follow(struct output *output, struct stream *caller);
+/*
+ * Answers the caller, now or later. A follower gets streamed output as it comes, and displaces any
+ * other. Anyone else waits for the command to end by the deadline, which may be NEVER.
+ */
+void output_serve(struct output *output, struct stream *caller, bool following, int64_t deadline);

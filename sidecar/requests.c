@@ -22,6 +22,28 @@ static RESULT read_deadline(const json_t *request, int64_t *deadline)
     return OK;
 }
 
+static RESULT dispatch(struct stream *caller, const struct sanitized *request, int64_t deadline)
+{
+    switch (sanitized_message(request)) {
+    case MESSAGE_ACTIVATE:
+        return activation_relay(caller, request);
+    case MESSAGE_RUN:
+    case MESSAGE_COLLECT:
+    case MESSAGE_FOLLOW:
+    case MESSAGE_STDIN:
+    case MESSAGE_SIGNAL:
+        return commands_serve(caller, request, deadline);
+    case MESSAGE_RESULT:
+    case MESSAGE_READ:
+    case MESSAGE_WRITE:
+    case MESSAGE_LIST:
+        return relay_open(caller, request);
+    case MESSAGE_START:
+        break;
+    }
+    return fail(ERR_INVALID, "op is unknown");
+}
+
 /* After a failure the stream is still ours to answer. */
 static RESULT serve(struct stream *caller, const json_t *raw)
 {
@@ -33,13 +55,9 @@ static RESULT serve(struct stream *caller, const json_t *raw)
         return fail(ERR_INVALID, "op is unknown");
     TRY(sanitize(message, raw, &request));
     TRY(read_deadline(raw, &deadline));
-    if (message == MESSAGE_ACTIVATE)
-        return activation_relay(caller, request);
-    if (message != MESSAGE_RESULT)
+    if (message != MESSAGE_ACTIVATE && message != MESSAGE_RESULT)
         TRY(activation_ensure());
-    if (json_object_get(sanitized_json(request), "command_id") != NULL)
-        return commands_serve(caller, request, deadline);
-    return relay_open(caller, request);
+    return dispatch(caller, request, deadline);
 }
 
 result requests_serve(UNUSED void *owner, struct stream *caller, json_t *request)

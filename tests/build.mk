@@ -56,6 +56,8 @@ test-e2e: $(VENV)/installed $(PROGRAMS) $(TEST_HELPERS)
 
 $(BUILD)/tests/unit/test_shared_loop $(BUILD)/tests/unit/test_sidecar_expiry: \
     $(call objects,shared/loop.c)
+$(BUILD)/tests/unit/test_shared_filter: $(call objects,shared/filter.c)
+$(BUILD)/tests/unit/test_shared_filter: UNIT_LIBS += -lseccomp
 $(UNIT_TESTS): $(BUILD)/%: $(call objects,%.c $(UNIT_SUPPORT)) $(BUILD)/control-plane.a
 	@mkdir -p $(@D)
 	$(call link,-pie $(UNIT_LIBS) -lcmocka $(CONTROL_PLANE_LIBS))

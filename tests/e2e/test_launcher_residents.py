@@ -6,6 +6,7 @@ import socket
 import pytest
 from support.basics import wait_for
 from support.fake_sidecar import activation
+from support.wire import WINDOW
 
 MIB = 1 << 20
 PYTHON = "/usr/bin/python3"
@@ -49,6 +50,13 @@ say(type="result", result="second")
     cell.output("while pgrep python3; do sleep 0.01; done")
     assert cell.download("result") == early.data
     assert not cell.wire.notices
+
+
+def test_a_result_that_fills_its_window_needs_no_more_credit(new_launcher):
+    program = f"say(type='result', result='x' * {WINDOW - 2}); lines.readline()"
+    cell = with_resident(new_launcher, program)
+    download = cell.open("result", auto_grant=False)
+    assert (download.result(), len(download.data)) == ({}, WINDOW)
 
 
 def test_a_cell_is_ready_only_when_its_resident_says_so_and_only_once(new_launcher):

@@ -177,6 +177,8 @@ def test_a_mistyped_request_is_refused_by_name_and_activates_nothing(leased):
     for name, value in (faults | {"command_id": "x" * 257}).items():
         answer = leased.control.run(**{name: value}).result()
         assert (answer["error"], answer["message"].split()[0]) == ("bad_request", name)
+    for name in ("", "A=B"):
+        assert leased.control.call("activate", env={name: "c"})["error"] == "bad_request"
     for op in ("start", "shell", None):
         assert leased.control.call(op, workdir="/")["error"] == "bad_request"
     leased.control.wire.notify("stop")

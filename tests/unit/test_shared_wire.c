@@ -176,6 +176,7 @@ TEST(a_cancel_and_an_answer_may_cross)
     stream_answer(pair.callee.stream, json_incref(pair.json));
     carry(&pair.caller, &pair.callee, SIZE_MAX);
     carry(&pair.callee, &pair.caller, SIZE_MAX);
+    assert_ok(inject(&pair.caller, (struct frame){FRAME_ANSWER, 1, span_of_text("never parsed")}));
     pair_drop(&pair);
     assert_int_equal(pair.caller.received + pair.caller.answers + pair.caller.losses, 0);
     assert_int_equal(pair.callee.losses, 0);
