@@ -210,8 +210,8 @@ result spawn(const json_t *request, struct process *process)
     TRY(fork_expendable(&process->child.pid));
     if (process->child.pid == 0)
         become(request, &theirs, process->mark);
-    process->pipes = ours;
-    ours = NO_PIPES;
+    process->pipes = (struct pipes){fd_take(&ours.input), fd_take(&ours.output),
+                                    fd_take(&ours.errors), fd_take(&ours.report)};
     return OK;
 }
 

@@ -20,7 +20,7 @@ static struct {
     size_t rotation;
 } lookup;
 
-static void on_tick(void *unused);
+static void on_tick(void *owner);
 
 /* The resolver cannot be destroyed from within its own callback, so this follows each step. */
 static void settle(void)

@@ -21,7 +21,8 @@ WATCHED := $(if $(SANITIZE),scripts/watch-sanitizers.sh $(SANITIZER_BOARD))
 %/tests/support/sanitizer.o %/tests/support/sanitizer.tidy %/tests/support/faulty.tidy: \
     LANGUAGE += -DSANITIZER_BOARD='"$(SANITIZER_BOARD)"'
 
-$(BUILD)/ampoule-launcher: $(if $(SANITIZE),$(call objects,tests/support/untraceable.c))
+LAUNCHER_INSTRUMENTS := $(if $(SANITIZE),$(call objects,tests/support/untraceable.c))
+$(BUILD)/ampoule-launcher: $(LAUNCHER_INSTRUMENTS)
 
 # It reports to a board of its own, since its faults are wanted.
 TEST_HELPERS += $(if $(SANITIZE),$(BUILD)/tests/faulty)
