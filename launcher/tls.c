@@ -1,6 +1,7 @@
 /*
- * With mbedTLS 3.6 this speaks only TLS 1.3, and with 2.28, which lacks that, only TLS 1.2. Each
- * has one suite: in mbedTLS, ChaCha20 outruns AES-GCM and is constant-time on any processor.
+ * With mbedTLS 3.6 this speaks only TLS 1.3, and with 2.28, which lacks that, only TLS 1.2. The
+ * cipher is AES-GCM where the processor accelerates it, and otherwise ChaCha20, which is constant-
+ * time on any processor.
  */
 #include "launcher/tls.h"
 
@@ -11,10 +12,12 @@
 #include <sys/random.h>
 #include <sys/socket.h>
 
+#include <mbedtls/ecdsa.h>
 #include <mbedtls/net_sockets.h>
 #include <mbedtls/ssl.h>
 #include <mbedtls/version.h>
 
+#include "launcher/nettle/gcm.h"
 #include "shared/util/file.h"
 
 #define CERTIFICATE_MAX (4 * KIB)
@@ -35,14 +38,13 @@ static mbedtls_x509_crt pinned;
 /* ---- What differs between versions ---- */
 
 #if MBEDTLS_VERSION_MAJOR >= 3 && defined(MBEDTLS_SSL_PROTO_TLS1_3)
-#define KEY_TYPE MBEDTLS_PK_ECKEY
-#define AS_SUBJECT(key) (&(key))
-
 static bool choose_protocol(void)
 {
-    static const int suites[] = {MBEDTLS_TLS1_3_CHACHA20_POLY1305_SHA256, 0};
+    static const int aes[] = {MBEDTLS_TLS1_3_AES_128_GCM_SHA256, 0};
+    static const int chacha[] = {MBEDTLS_TLS1_3_CHACHA20_POLY1305_SHA256, 0};
 
-    mbedtls_ssl_conf_ciphersuites(&config, suites);
+    /* There is only one, since under TLS 1.3 the library goes by the client's order. */
+    mbedtls_ssl_conf_ciphersuites(&config, gcm_is_accelerated() ? aes : chacha);
     mbedtls_ssl_conf_min_tls_version(&config, MBEDTLS_SSL_VERSION_TLS1_3);
     mbedtls_ssl_conf_tls13_key_exchange_modes(&config,
                                               MBEDTLS_SSL_TLS1_3_KEY_EXCHANGE_MODE_EPHEMERAL);
@@ -55,18 +57,14 @@ static bool set_serial(mbedtls_x509write_cert *draft)
     return mbedtls_x509write_crt_set_serial_raw(draft, &one, sizeof(one)) == 0;
 }
 #else
-/* Only as ECDSA does a key keep its curve's table from one signature to the next. */
-#define KEY_TYPE MBEDTLS_PK_ECDSA
-#define AS_SUBJECT(key) \
-    (&(mbedtls_pk_context){mbedtls_pk_info_from_type(MBEDTLS_PK_ECKEY), (key).pk_ctx})
-
 static bool choose_protocol(void)
 {
-    static const int suites[] = {MBEDTLS_TLS_ECDHE_ECDSA_WITH_CHACHA20_POLY1305_SHA256, 0};
+    static const int suites[] = {MBEDTLS_TLS_ECDHE_ECDSA_WITH_AES_128_GCM_SHA256,
+                                 MBEDTLS_TLS_ECDHE_ECDSA_WITH_CHACHA20_POLY1305_SHA256, 0};
     static const mbedtls_ecp_group_id curves[] = {MBEDTLS_ECP_DP_SECP256R1, MBEDTLS_ECP_DP_NONE};
 
     mbedtls_ssl_conf_min_version(&config, MBEDTLS_SSL_MAJOR_VERSION_3, MBEDTLS_SSL_MINOR_VERSION_3);
-    mbedtls_ssl_conf_ciphersuites(&config, suites);
+    mbedtls_ssl_conf_ciphersuites(&config, gcm_is_accelerated() ? suites : &suites[1]);
     mbedtls_ssl_conf_curves(&config, curves);
     return true;
 }
@@ -87,12 +85,13 @@ static int fill_random(UNUSED void *owner, unsigned char *bytes, size_t size)
     return getrandom(bytes, size, 0) == (ssize_t)size ? 0 : MBEDTLS_ERR_ECP_RANDOM_FAILED;
 }
 
+/* mbedtls_ecp_gen_key would miss nettle/curve.c, since a wrap takes no call within one file. */
 static bool make_key(void)
 {
     mbedtls_pk_init(&private_key);
-    return mbedtls_pk_setup(&private_key, mbedtls_pk_info_from_type(KEY_TYPE)) == 0 &&
-           mbedtls_ecp_gen_key(MBEDTLS_ECP_DP_SECP256R1, mbedtls_pk_ec(private_key), fill_random,
-                               NULL) == 0;
+    return mbedtls_pk_setup(&private_key, mbedtls_pk_info_from_type(MBEDTLS_PK_ECKEY)) == 0 &&
+           mbedtls_ecdsa_genkey(mbedtls_pk_ec(private_key), MBEDTLS_ECP_DP_SECP256R1, fill_random,
+                                NULL) == 0;
 }
 
 /* The peer pins the bytes, so the names and dates mean nothing. */
@@ -104,7 +103,7 @@ static bool make_certificate(char pem[static CERTIFICATE_MAX])
     mbedtls_x509write_crt_init(&draft);
     mbedtls_x509write_crt_set_version(&draft, MBEDTLS_X509_CRT_VERSION_1);
     mbedtls_x509write_crt_set_md_alg(&draft, MBEDTLS_MD_SHA256);
-    mbedtls_x509write_crt_set_subject_key(&draft, AS_SUBJECT(private_key));
+    mbedtls_x509write_crt_set_subject_key(&draft, &private_key);
     mbedtls_x509write_crt_set_issuer_key(&draft, &private_key);
     mbedtls_x509_crt_init(&own_certificate);
     return set_serial(&draft) && mbedtls_x509write_crt_set_subject_name(&draft, NAME) == 0 &&
@@ -175,6 +174,13 @@ void tls_forget_key(void)
 }
 
 /* ---- A connection ---- */
+
+/* The linker's --wrap puts this in the place of the library's whole TLS client. */
+int refuse_to_be_client(void) __asm__("__wrap_mbedtls_ssl_handshake_client_step");
+int refuse_to_be_client(void)
+{
+    return MBEDTLS_ERR_SSL_FEATURE_UNAVAILABLE;
+}
 
 static int send_bytes(void *owner, const unsigned char *bytes, size_t size)
 {

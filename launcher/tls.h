@@ -1,7 +1,7 @@
 /*
- * The server's side of the channel's mutual TLS, for listener.c and channel.c. No other file uses
- * mbedTLS. Only the pinned certificate is accepted, and the private key is wiped before any
- * evaluation code runs.
+ * The server's side of the channel's mutual TLS, for listener.c and channel.c. Only this module and
+ * nettle/ use mbedTLS. Only the pinned certificate is accepted, and the private key is wiped before
+ * any evaluation code runs.
  */
 #pragma once
 

@@ -150,6 +150,7 @@ static RESULT make_channel_session(const char *own_dir)
     if (certificate == NULL || channel_session == NULL ||
         SSL_use_cert_and_key(channel_session, certificate, key, NULL, 1) != 1 ||
         SSL_set_min_proto_version(channel_session, TLS1_2_VERSION) != 1 || /* for mbedTLS 2.28 */
+        SSL_set1_groups_list(channel_session, "P-256") != 1 || /* the launcher's quick one */
         SSL_set_app_data(channel_session, &pinned) != 1)
         return fail(ERR_SYSTEM, "cannot make the channel's key and certificate");
     return publish_certificate(certificate, own_dir);

@@ -67,6 +67,10 @@ $(BUILD)/tests/unit/test_shared_loop $(BUILD)/tests/unit/test_sidecar_expiry: \
     $(call objects,shared/cell/loop.c)
 $(BUILD)/tests/unit/test_sidecar_expiry: $(call objects,sidecar/credentials.c)
 $(BUILD)/tests/unit/test_gateway_turns: $(call objects,gateway/turns.c)
+$(BUILD)/tests/unit/test_launcher_curve: $(call objects,launcher/nettle/curve.c)
+$(BUILD)/tests/unit/test_launcher_gcm: $(call objects,launcher/nettle/gcm.c)
+$(BUILD)/tests/unit/test_launcher_curve $(BUILD)/tests/unit/test_launcher_gcm: \
+    UNIT_LIBS += -lmbedcrypto $(NETTLE_LIBS)
 $(BUILD)/tests/unit/test_launcher_stopwatch: $(call objects,launcher/stopwatch.c)
 $(BUILD)/tests/unit/test_launcher_usage: \
     $(call objects,launcher/usage.c launcher/descendants.c launcher/proc/proc.c)

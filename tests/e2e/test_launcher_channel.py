@@ -28,6 +28,22 @@ def assert_refused(cell, identity):
     assert not cell.workspace.exists()
 
 
+def is_aes_accelerated():
+    flags = set(Path("/proc/cpuinfo").read_text().split())
+    has_nettle = subprocess.run(["pkg-config", "--atleast-version=3.8", "nettle"]).returncode == 0
+    return {"aes", "pclmulqdq"} <= flags and has_nettle
+
+
+@pytest.mark.parametrize("offered", ["DEFAULT", "CHACHA20"])
+def test_the_cipher_is_aes_only_where_that_is_accelerated(new_launcher, offered):
+    cell = new_launcher()
+    cell.ciphers = offered
+    assert cell.lease().output("head -c 1000000 /dev/zero") == "\0" * 1000000
+
+    is_aes_offered = offered == "DEFAULT" or cell.tls_version == "TLSv1.3"
+    assert ("GCM" if is_aes_offered and is_aes_accelerated() else "CHACHA20") in cell.cipher
+
+
 def test_a_peer_with_no_certificate_is_refused_and_the_sidecar_still_gets_in(new_launcher):
     cell = new_launcher()
     assert_refused(cell, None)

@@ -168,6 +168,7 @@ def test_the_package_names_what_it_needs_and_what_it_contains(made, tmp_path):
     docs = tmp_path / "usr/share/doc/ampoule"
     built_using = run("dpkg-deb", "--field", made / "ampoule.deb", "Built-Using")
     sources = "glibc", "openssl", "mbedtls", "jansson", "libseccomp", "libcap2", "c-ares"
+    sources += "nettle", "gmp"
     for source in *sources, "libarchive":
         assert f"{source} (= " in built_using
         assert f"{source} (= " in (docs / "copyright").read_text()

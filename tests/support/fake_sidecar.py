@@ -62,6 +62,7 @@ class Cell:
         self.folder = Path(tempfile.mkdtemp(prefix="ampoule-launcher-"))
         self.workspace = self.folder / "workspace"
         self.wire = None
+        self.ciphers = "DEFAULT"  # those of TLS 1.2 that it offers
         self.ids = itertools.count()
         for name in ("own", "peer"):
             (self.folder / name).mkdir()
@@ -131,11 +132,13 @@ class Cell:
         context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
         context.check_hostname = False
         context.verify_mode = ssl.CERT_NONE
+        context.set_ciphers(self.ciphers)
         if identity:
             context.load_cert_chain(*identity)
         connection = context.wrap_socket(self.dial())
         published = ssl.PEM_cert_to_DER_cert((self.folder / "own/certificate.pem").read_text())
         assert connection.getpeercert(binary_form=True) == published
+        self.cipher, self.tls_version, _ = connection.cipher()
         return Wire(connection)
 
     def connect(self):
