@@ -31,6 +31,10 @@ CFLAGS ?= -O2 -g
 HARDEN += $(or $(call if_taken,-U_FORTIFY_SOURCE -D_FORTIFY_SOURCE=3), \
                -U_FORTIFY_SOURCE -D_FORTIFY_SOURCE=2)
 STATIC := -static-pie
+# Packed relocations spare each cell half a megabyte of them. Only a C library that
+# knows their tag, as glibc does from 2.36, can apply them.
+STATIC += $(shell echo DT_RELR | $(CC) -include elf.h -E -P - 2>/dev/null | \
+                  grep -qx 36 && echo -Wl,-z,pack-relative-relocs)
 endif
 
 objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(1) $(INSTRUMENTS))

@@ -9,6 +9,7 @@
 #include "sidecar/tls.h"
 
 #define REDIAL_MAX_MS 100
+#define REDIAL_SHARE 8 /* a pause is this part of the time that has been waited */
 #define BACKLOG_MAX (8 * MIB)
 #define PROVOKED_MAX MIB
 #define STDERR_TAIL_MAX 900
@@ -16,7 +17,7 @@
 static struct {
     struct connection connection;
     struct watch redial;
-    int64_t redial_delay;
+    int64_t waited; /* for the launcher to listen */
     int64_t launcher_version;
     struct sanitized *start; /* while it is held back */
     bool connected;
@@ -37,8 +38,9 @@ static void on_broken(result why)
 
     /* The launcher starts beside us, so it is usually a few milliseconds from listening. */
     connection_close(&state.connection);
-    state.redial_delay = time_min(state.redial_delay + state.redial_delay / 4 + 1, REDIAL_MAX_MS);
-    watch_until(&state.redial, clock_boot() + state.redial_delay, dial, NULL);
+    const int64_t delay = time_min(1 + state.waited / REDIAL_SHARE, REDIAL_MAX_MS);
+    state.waited += delay;
+    watch_until(&state.redial, clock_boot() + delay, dial, NULL);
 }
 
 static RESULT on_connected(SSL **session)

@@ -182,6 +182,18 @@ def test_the_launcher_reads_only_tar_and_the_sidecar_reads_no_archive():
     assert b"archive_read_" not in LAUNCHER.with_name("ampoule-sidecar").read_bytes()
 
 
+@shipped_build_only
+def test_the_libraries_do_call_what_stands_in_for_their_slow_parts():
+    """The linker would drop a wrapper that nothing calls, and all would only be slower."""
+    assert set(re.findall(r"__wrap_mbedtls_(\w+)$", inspect("nm"), re.M)) >= {
+        *("ecp_gen_keypair", "ecp_mul_restartable", "ecp_muladd_restartable"),
+        *("gcm_auth_decrypt", "gcm_crypt_and_tag", "gcm_free", "gcm_setkey"),
+    }
+    assert (
+        b"__wrap_ossl_default_provider_init" in LAUNCHER.with_name("ampoule-sidecar").read_bytes()
+    )
+
+
 def test_the_binary_holds_no_credential_or_api_code():
     names = [line.split()[-1] for line in inspect("nm").splitlines()]
     assert "wire_receive" in names, "the binary has no symbols to check"

@@ -16,9 +16,9 @@ FUZZ_WITH_wire := tests/fuzz/script.c
 FUZZ_WITH_sanitize := tests/fuzz/leased.c shared/cell/loop.c \
                       $(addprefix sidecar/,answers.c authority.c credentials.c sanitize.c)
 FUZZ_WITH_sidecar := tests/fuzz/leased.c tests/fuzz/script.c shared/cell/loop.c shared/cell/reply.c \
-                     $(filter-out $(addprefix sidecar/,absent.c canary.c confine.c connection.c \
-                                                       end.c main.c options.c resolve.c targets.c \
-                                                       tls.c),$(SIDECAR))
+                     $(filter-out $(addprefix sidecar/,absent.c algorithms.c canary.c confine.c \
+                                                       connection.c end.c main.c options.c resolve.c \
+                                                       targets.c tls.c),$(SIDECAR))
 FUZZ_WITH_launcher := $(filter-out launcher/main.c,$(LAUNCHER)) $(CELL)
 FUZZ_LIBS_launcher := $(LAUNCHER_LIBS)
 FUZZ_WITH_layer := $(addprefix unpacker/,entry.c expand.c folders.c layer.c remove.c)
