@@ -6,7 +6,7 @@
  * After this many records, the other descriptors get their turn, and credit is sent. That must come
  * well within a window, or the sender would stand still while we decrypt.
  */
-#define RECORDS_PER_TURN 4
+#define RECORDS_PER_TURN 8
 
 static struct {
     struct tls *tls;

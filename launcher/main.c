@@ -27,6 +27,7 @@ static RESULT run_cell(void)
     /* Anywhere else, ending the cell would kill all of this user's processes. */
     if (getpid() != 1)
         return fail(ERR_DENIED, "the launcher must be PID 1 of a PID namespace");
+    self_keep_spare_memory();
     umask(S_IWGRP | S_IWOTH);
     TRY(self_fill_standard_descriptors());
     if (options.copied_folder[0] != '\0')

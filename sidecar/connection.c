@@ -13,7 +13,7 @@
  * One turn of the loop reads at most this many, so a flood holds up no timer and no other peer. It
  * is a small part of a window, so that the programs before and after us work meanwhile.
  */
-#define RECORDS_PER_TURN 4
+#define RECORDS_PER_TURN 8
 #define LAST_RECORDS_MAX 32
 
 /* Returns what a TLS call that made no progress waits for, or 0 if the connection has failed. */

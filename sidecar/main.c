@@ -29,6 +29,7 @@ static RESULT run(void)
 {
     TRY(end_prepare());
     TRY(self_hide_memory());
+    self_keep_spare_memory();
     TRY(tls_prepare(options.link_ca, options.own_dir));
     TRY(canary_prepare());
     TRY(confine_system_calls());

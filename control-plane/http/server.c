@@ -17,6 +17,7 @@
 #define HANGUPS_PER_TURN 64
 #define FLUSH_ROUNDS_MAX 16
 #define GATHER_ROUNDS_MAX 4
+#define BUSY_ROUNDS_MAX 8
 
 /* Reads one request. */
 struct reader {
@@ -175,12 +176,25 @@ static bool has_input(const struct http *http)
     return poll(&daemon, 1, 0) == 1;
 }
 
+/* Each round takes each connection one step on. A delay of 0 means that one has more to do. */
+static void run_while_busy(struct http *http, int rounds_max)
+{
+    MHD_UNSIGNED_LONG_LONG delay = 0;
+
+    for (int round = 0; round < rounds_max && delay == 0; round++) {
+        MHD_run(http->daemon);
+        if (MHD_get_timeout(http->daemon, &delay) != MHD_YES)
+            return;
+    }
+}
+
 static void run_daemon(void *context)
 {
     struct http *http = context;
     MHD_UNSIGNED_LONG_LONG delay = 0;
 
-    MHD_run(http->daemon);
+    /* A round reads 16 KiB of an upload, and several of those then share one write to the cell. */
+    run_while_busy(http, BUSY_ROUNDS_MAX);
     /* While answers are held for a commit, requests that have already come get to share it. */
     for (int round = 0;
          round < GATHER_ROUNDS_MAX && !LIST_EMPTY(&http->exchanges.held) && has_input(http);
@@ -337,16 +351,9 @@ void http_refuse_all(struct http *http)
     refuse(http, false);
 }
 
-/* Each round takes each connection one step on. A delay of 0 means that one has more to do. */
 void http_flush(struct http *http)
 {
-    MHD_UNSIGNED_LONG_LONG delay = 0;
-
-    for (int round = 0; round < FLUSH_ROUNDS_MAX && delay == 0; round++) {
-        MHD_run(http->daemon);
-        if (MHD_get_timeout(http->daemon, &delay) != MHD_YES)
-            return;
-    }
+    run_while_busy(http, FLUSH_ROUNDS_MAX);
 }
 
 void http_drop(struct http **dropped)

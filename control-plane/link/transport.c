@@ -12,7 +12,7 @@
  * One busy cell yields to the others after this many records. It is a small part of a window, so
  * that credit goes back while the cell is still sending.
  */
-#define RECORDS_PER_TURN 4
+#define RECORDS_PER_TURN 8
 #define LAST_RECORDS_MAX 32
 
 struct transport {

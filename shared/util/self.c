@@ -1,9 +1,12 @@
 #include "shared/util/self.h"
 
 #include <fcntl.h>
+#include <malloc.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <unistd.h>
+
+#define SPARE_MEMORY ((int)MIB)
 
 result self_fill_standard_descriptors(void)
 {
@@ -25,4 +28,10 @@ result self_hide_memory(void)
     if (prctl(PR_SET_DUMPABLE, 0L, 0L, 0L, 0L) != 0 || prctl(PR_GET_DUMPABLE, 0L, 0L, 0L, 0L) != 0)
         return fail_system("cannot make the process non-dumpable");
     return OK;
+}
+
+void self_keep_spare_memory(void)
+{
+    (void)mallopt(M_MMAP_THRESHOLD, SPARE_MEMORY);
+    (void)mallopt(M_TRIM_THRESHOLD, SPARE_MEMORY);
 }

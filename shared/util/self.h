@@ -1,5 +1,5 @@
 /*
- * Secures a program's own process. A program calls these as it starts, before it opens a file or
+ * Prepares a program's own process. A program calls these as it starts, before it opens a file or
  * reads a secret.
  */
 #pragma once
@@ -11,3 +11,10 @@ RESULT self_fill_standard_descriptors(void);
 
 /* Forbids core dumps, and tracing or reading by a process of the same user. It checks both. */
 RESULT self_hide_memory(void);
+
+/*
+ * A wire frees its buffers each time that they are empty. This keeps the allocator from giving that
+ * memory back to the kernel each time too, which took a quarter of the sidecar's time in a
+ * transfer.
+ */
+void self_keep_spare_memory(void);
