@@ -3,8 +3,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include <event2/listener.h>
-
+#include "control-plane/link/acceptor.h"
 #include "control-plane/providers/kubernetes/transfers.h"
 #include "shared/util/timer.h"
 
@@ -18,15 +17,10 @@
 /* Our dial ends a packet before the listener hears of it. */
 #define ACCEPT_DELAY 10
 
-/* A full backlog drops packets as a policy does, so each turn of the loop must empty it. */
-#define ACCEPTS_PER_TURN SOMAXCONN
-
 struct canary {
-    struct evconnlistener *listener;
+    struct acceptor *acceptor;
     struct transfers *transfers;
     struct timer *timer;
-    struct timer *accept_pause;
-    size_t accept_count;
     void (*checked)(void *owner);
     void *owner;
 
@@ -115,34 +109,12 @@ enum canary_state canary_ask(struct canary *canary, const char *address, struct 
     return canary->state;
 }
 
-/* libevent accepts until nobody is waiting, which in a flood is never. */
-static void pause_accepting(struct canary *canary, int64_t duration)
-{
-    evconnlistener_disable(canary->listener);
-    timer_set(canary->accept_pause, duration);
-}
-
-static void resume_accepting(void *owner)
-{
-    struct canary *canary = owner;
-    evconnlistener_enable(canary->listener);
-}
-
-static void on_accepted(UNUSED struct evconnlistener *listener, evutil_socket_t fd,
-                        UNUSED struct sockaddr *peer, UNUSED int peer_size, void *owner)
+static void on_accepted(void *owner, int fd, UNUSED const struct sockaddr *peer)
 {
     struct canary *canary = owner;
 
     fd_drop(&fd);
     canary->was_accepted = true;
-    if (++canary->accept_count % ACCEPTS_PER_TURN == 0)
-        pause_accepting(canary, 0);
-}
-
-/* Out of descriptors, a listener would stay readable and spin. */
-static void on_accept_failed(UNUSED struct evconnlistener *listener, void *owner)
-{
-    pause_accepting(owner, RETRY_PAUSE);
 }
 
 result canary_open(struct event_base *base, int fd, void (*checked)(void *owner), void *owner,
@@ -151,16 +123,12 @@ result canary_open(struct event_base *base, int fd, void (*checked)(void *owner)
     struct canary *canary = allocate(sizeof(*canary));
 
     *canary = (struct canary){
-        .listener = evconnlistener_new(base, on_accepted, canary,
-                                       LEV_OPT_CLOSE_ON_FREE | LEV_OPT_CLOSE_ON_EXEC, 0, fd),
+        .acceptor = acceptor_new(base, fd, on_accepted, canary),
         .timer = timer_new(base, on_timer, canary),
-        .accept_pause = timer_new(base, resume_accepting, canary),
         .checked = checked,
         .owner = owner,
         .state = CANARY_DOWN,
     };
-    REQUIRE(canary->listener != NULL);
-    evconnlistener_set_error_cb(canary->listener, on_accept_failed);
     *opened = canary;
     return transfers_open(base, on_dialled, &canary->transfers);
 }
@@ -173,9 +141,8 @@ void canary_drop(struct canary **dropped)
         return;
     hang_up(canary);
     transfers_drop(&canary->transfers);
-    evconnlistener_free(canary->listener);
+    acceptor_drop(&canary->acceptor);
     timer_drop(&canary->timer);
-    timer_drop(&canary->accept_pause);
     text_drop(&canary->address);
     free(canary);
     *dropped = NULL;

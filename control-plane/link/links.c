@@ -5,8 +5,7 @@
 #include <stdlib.h>
 #include <sys/queue.h>
 
-#include <event2/listener.h>
-
+#include "control-plane/link/acceptor.h"
 #include "control-plane/link/canary.h"
 #include "control-plane/link/notices.h"
 #include "control-plane/link/pending.h"
@@ -14,6 +13,7 @@
 #include "control-plane/model/confinement.h"
 #include "control-plane/pool/events.h"
 #include "shared/protocol/version.h"
+#include "shared/util/file.h"
 #include "shared/util/formats.h"
 #include "shared/util/index.h"
 #include "shared/util/log.h"
@@ -24,13 +24,6 @@
 
 /* While the provider takes longer than this over any token, the links count as behind. */
 #define VERDICT_TIME SECONDS(1)
-
-/*
- * libevent accepts until nobody is waiting, which in a flood is never, so we pause after this many.
- * It is a whole listen backlog, because there a sidecar waits behind every source's connections.
- */
-#define ACCEPTS_PER_TURN SOMAXCONN
-#define ACCEPT_PAUSE 100
 
 /* Pings go out together at this interval, since waking up costs more than sending one. */
 #define PING_BEAT SECONDS(1)
@@ -69,11 +62,9 @@ struct link {
 
 struct links {
     struct links_context context;
-    struct evconnlistener *listeners[PROVIDER_KIND_COUNT];
-    size_t listener_count;
+    struct acceptor *acceptors[PROVIDER_KIND_COUNT];
+    size_t acceptor_count;
     struct canary *canary;
-    struct timer *accept_pause;
-    size_t accept_count;
     struct pending pending;
     TAILQ_HEAD(, link) known; /* those that are no longer pending */
     struct index by_cell;
@@ -317,22 +308,12 @@ static bool may_read(void *context)
     return !link->is_pending || pending_take_turn(&link->links->pending, &link->peer);
 }
 
-static void pause_accepting(struct links *links, struct evconnlistener *listener, int64_t duration)
-{
-    evconnlistener_disable(listener);
-    timer_set(links->accept_pause, duration);
-}
-
-static void on_accepted(struct evconnlistener *listener, evutil_socket_t fd, struct sockaddr *peer,
-                        UNUSED int peer_size, void *context)
+static void on_accepted(void *context, int fd, const struct sockaddr *peer)
 {
     static const struct transport_events events = {
         .may_read = may_read, .heard = on_heard, .notice = on_notice, .closed = on_closed};
     struct links *links = context;
-    struct event_base *base = evconnlistener_get_base(listener);
-
-    if (++links->accept_count % ACCEPTS_PER_TURN == 0)
-        pause_accepting(links, listener, 0);
+    struct event_base *base = links->context.base;
 
     /* Most of a flood is dropped on arrival, so that is decided before any TLS state is made. */
     struct link *link = allocate(sizeof(*link));
@@ -352,24 +333,10 @@ static void on_accepted(struct evconnlistener *listener, evutil_socket_t fd, str
     link->is_remote = peer->sa_family != AF_UNIX;
     if (link->is_remote)
         setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
-    link->transport = transport_accept(base, links->context.certificate->tls, fd, &events, link);
+    link->transport =
+        transport_accept(base, links->context.certificate->tls, file_set_aside(fd), &events, link);
     link->timer = timer_new(base, on_timer, link);
     timer_set(link->timer, ADMISSION_TIME);
-}
-
-/* Out of descriptors, a listener would stay readable and spin. */
-static void on_accept_failed(struct evconnlistener *listener, void *context)
-{
-    LOG(LOG_ERROR, "link_accept_failed", log_error(fail_system("cannot accept")));
-    pause_accepting(context, listener, ACCEPT_PAUSE);
-}
-
-static void resume_accepting(void *context)
-{
-    struct links *links = context;
-
-    for (size_t i = 0; i < links->listener_count; i++)
-        evconnlistener_enable(links->listeners[i]);
 }
 
 struct links *links_new(const struct links_context *context)
@@ -377,7 +344,6 @@ struct links *links_new(const struct links_context *context)
     struct links *links = allocate(sizeof(*links));
 
     links->context = *context;
-    links->accept_pause = timer_new(context->base, resume_accepting, links);
     pending_init(&links->pending, context->base);
     TAILQ_INIT(&links->known);
     return links;
@@ -385,13 +351,9 @@ struct links *links_new(const struct links_context *context)
 
 void links_listen(struct links *links, int fd)
 {
-    struct evconnlistener *listener =
-        evconnlistener_new(links->context.base, on_accepted, links,
-                           LEV_OPT_CLOSE_ON_FREE | LEV_OPT_CLOSE_ON_EXEC, 0, fd);
-
-    REQUIRE(listener != NULL && links->listener_count < COUNT(links->listeners));
-    evconnlistener_set_error_cb(listener, on_accept_failed);
-    links->listeners[links->listener_count++] = listener;
+    REQUIRE(links->acceptor_count < COUNT(links->acceptors));
+    links->acceptors[links->acceptor_count++] =
+        acceptor_new(links->context.base, fd, on_accepted, links);
 }
 
 static void on_canary_checked(void *context)
@@ -424,10 +386,9 @@ void links_drop(struct links **dropped)
     while (pending_any(&links->pending) != NULL)
         link_close(pending_any(&links->pending));
     pending_drop(&links->pending);
-    for (size_t i = 0; i < links->listener_count; i++)
-        evconnlistener_free(links->listeners[i]);
+    for (size_t i = 0; i < links->acceptor_count; i++)
+        acceptor_drop(&links->acceptors[i]);
     canary_drop(&links->canary); /* a sidecar must never find the link up and the canary down */
-    timer_drop(&links->accept_pause);
     free(links);
     *dropped = NULL;
 }
