@@ -97,20 +97,39 @@ static char *resolve_nearest(const char *path)
     return resolved ? resolved : text_clone("/");
 }
 
-/* It compares inodes, so that neither a link nor a second mount of the folder hides the answer. */
-bool tree_holds(const char *folder, const char *path)
+/* It keeps inodes, so that neither a link nor a second mount of a folder hides the answer. */
+struct lineage lineage_of(const char *path)
 {
     SCOPED(text_drop) char *resolved = resolve_nearest(path);
-    struct stat wanted;
-    struct stat status;
+    struct lineage lineage = {.members = allocate(strlen(resolved) * sizeof(struct stat))};
 
-    if (stat(folder, &wanted) != 0)
-        return false;
     for (char *above = resolved;; above = dirname(above)) {
-        if (stat(above, &status) == 0 && status.st_dev == wanted.st_dev &&
-            status.st_ino == wanted.st_ino)
-            return true;
+        if (stat(above, &lineage.members[lineage.count]) == 0)
+            lineage.count++;
         if (text_equal(above, "/"))
-            return false;
+            return lineage;
     }
+}
+
+bool lineage_has(const struct lineage *lineage, const struct stat *folder)
+{
+    for (size_t i = 0; i < lineage->count; i++)
+        if (lineage->members[i].st_dev == folder->st_dev &&
+            lineage->members[i].st_ino == folder->st_ino)
+            return true;
+    return false;
+}
+
+void lineage_drop(struct lineage *lineage)
+{
+    free(lineage->members);
+    *lineage = (struct lineage){0};
+}
+
+bool tree_holds(const char *folder, const char *path)
+{
+    SCOPED(lineage_drop) struct lineage lineage = lineage_of(path);
+    struct stat wanted;
+
+    return stat(folder, &wanted) == 0 && lineage_has(&lineage, &wanted);
 }

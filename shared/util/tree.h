@@ -4,6 +4,8 @@
  */
 #pragma once
 
+#include <sys/stat.h>
+
 #include "shared/util/buffer.h"
 #include "shared/util/result.h"
 
@@ -28,3 +30,13 @@ RESULT tree_remove(const char *path);
 
 /* Whether the path, which need not exist yet, is the folder or lies beneath it by any name. */
 bool tree_holds(const char *folder, const char *path);
+
+/* A path and the folders above it, for one who asks the same as tree_holds about many folders. */
+struct lineage {
+    struct stat *members;
+    size_t count;
+};
+
+struct lineage lineage_of(const char *path);
+bool lineage_has(const struct lineage *lineage, const struct stat *folder);
+void lineage_drop(struct lineage *lineage);

@@ -1,56 +1,92 @@
 #include "control-plane/providers/local/exposure.h"
 
+#include <stdlib.h>
 #include <sys/stat.h>
 
 #include "shared/util/tree.h"
 
-static RESULT check_hidden(const char *what, const char *path, const char *source,
-                           struct problem *problem)
+/* A path of the host that a cell sees. */
+struct source {
+    const char *path;
+    struct stat status;
+};
+
+struct sources {
+    struct source *all; /* with room for each place, and the pool's root */
+    size_t count;
+};
+
+static void sources_drop(struct sources *sources)
 {
-    if (!path || !tree_holds(source, path))
-        return OK;
-    return complain(problem, ERR_INVALID,
-                    "%s %s lies under %s, which cells can read; move it elsewhere", what, path,
-                    source);
+    free(sources->all);
 }
 
-static RESULT check_source(const struct config *config, const char *source, struct problem *problem)
+static RESULT add_source(struct sources *sources, const char *path, struct problem *problem)
 {
-    struct stat status;
+    struct source *source = &sources->all[sources->count++];
 
-    if (stat(source, &status) != 0)
-        return complain_about(problem, source, fail_system("cannot be mounted"));
-    if (S_ISCHR(status.st_mode) || S_ISBLK(status.st_mode))
-        return complain(problem, ERR_INVALID, "%s is a device, which a cell could not open",
-                        source);
+    source->path = path;
+    if (stat(path, &source->status) != 0)
+        return complain_about(problem, path, fail_system("cannot be mounted"));
+    if (S_ISCHR(source->status.st_mode) || S_ISBLK(source->status.st_mode))
+        return complain(problem, ERR_INVALID, "%s is a device, which a cell could not open", path);
+    return OK;
+}
+
+/* The path may be NULL, here and below. */
+static RESULT check_hidden(const struct sources *sources, const char *what, const char *path,
+                           struct problem *problem)
+{
+    if (path == NULL)
+        return OK;
+    SCOPED(lineage_drop) struct lineage lineage = lineage_of(path);
+
+    for (size_t i = 0; i < sources->count; i++)
+        if (lineage_has(&lineage, &sources->all[i].status))
+            return complain(problem, ERR_INVALID,
+                            "%s %s lies under %s, which cells can read; move it elsewhere", what,
+                            path, sources->all[i].path);
+    return OK;
+}
+
+static RESULT check_folder(const struct sources *sources, const char *what, const char *folder,
+                           struct problem *problem)
+{
+    TRY(check_hidden(sources, what, folder, problem));
+    for (size_t i = 0; folder != NULL && i < sources->count; i++)
+        if (tree_holds(folder, sources->all[i].path))
+            return complain(problem, ERR_INVALID, "%s lies in %s, which no cell may see",
+                            sources->all[i].path, what);
+    return OK;
+}
+
+static RESULT check_sources(const struct sources *sources, const struct config *config,
+                            struct problem *problem)
+{
     for (size_t i = 0; i < json_array_size(config->secret_paths); i++)
-        TRY(check_hidden("the secret", json_text(json_array_get(config->secret_paths, i)), source,
+        TRY(check_hidden(sources, "the secret", json_text(json_array_get(config->secret_paths, i)),
                          problem));
     if (config->kubernetes)
-        TRY(check_hidden("the kubeconfig", config->kubernetes->kubeconfig, source, problem));
-    TRY(check_hidden("the state folder", config->state_dir, source, problem));
-    if (tree_holds(config->state_dir, source))
-        return complain(problem, ERR_INVALID, "%s lies in the state folder, which no cell may see",
-                        source);
-    TRY(check_hidden("the store of layers", config->images.dir, source, problem));
-    if (config->images.dir != NULL && tree_holds(config->images.dir, source))
-        return complain(problem, ERR_INVALID,
-                        "%s lies in the store of layers, which no cell may see", source);
-    return OK;
+        TRY(check_hidden(sources, "the kubeconfig", config->kubernetes->kubeconfig, problem));
+    TRY(check_folder(sources, "the state folder", config->state_dir, problem));
+    return check_folder(sources, "the store of layers", config->images.dir, problem);
 }
 
 result exposure_check(const struct host *host, const struct config *config,
                       const struct cell_spec *spec, struct problem *problem)
 {
     SCOPED(layout_drop) struct layout layout = {0};
-    const char *root = spec->local.root;
+    SCOPED(sources_drop)
+    struct sources sources = {allocate((PLACES_MAX + 1) * sizeof(struct source)), 0};
 
-    if (root)
-        TRY(check_source(config, root, problem));
+    if (spec->local.root) { /* which may be the very cause of a layout that cannot be made */
+        TRY(add_source(&sources, spec->local.root, problem));
+        TRY(check_sources(&sources, config, problem));
+    }
     TRY(complain_about(problem, "cannot lay a cell out",
                        layout_plan(spec, host->launcher, "", &layout)));
     for (size_t i = 0; i < layout.count; i++)
         if (layout.places[i].kind == PLACE_SYSTEM || layout.places[i].kind == PLACE_GIVEN)
-            TRY(check_source(config, layout.places[i].source, problem));
-    return OK;
+            TRY(add_source(&sources, layout.places[i].source, problem));
+    return check_sources(&sources, config, problem);
 }
