@@ -46,7 +46,7 @@ static RESULT check_in(const char *scratch, json_t *checks, const struct config 
 {
     SCOPED(text_drop) char *state_dir = text_clone(scratch);
     const struct config elsewhere = {.state_dir = state_dir};
-    const struct image_store images = {.folder = state_dir, .ids = ids_find()};
+    SCOPED(image_store_drop) struct image_store images = image_store_at(state_dir);
     const struct provider_context context = {
         .base = event_base_new(), .config = &elsewhere, .images = &images};
     struct provider *provider = NULL;

@@ -1,6 +1,8 @@
 #include "control-plane/images/store.h"
 
 #include <libgen.h>
+#include <pthread.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -9,14 +11,38 @@
 #include "shared/credential/digest.h"
 #include "shared/util/clock.h"
 
+struct kept_namespace {
+    pthread_mutex_t lock;
+    int fd; /* -1 until it is first needed */
+};
+
 struct image_store image_store_at(const char *folder)
 {
-    return (struct image_store){.folder = text_clone(folder), .ids = ids_find()};
+    struct kept_namespace *kept = allocate(sizeof(*kept));
+
+    *kept = (struct kept_namespace){PTHREAD_MUTEX_INITIALIZER, -1};
+    return (struct image_store){.folder = text_clone(folder), .ids = ids_find(), .kept = kept};
 }
 
 void image_store_drop(struct image_store *store)
 {
     text_drop(&store->folder);
+    fd_drop(&store->kept->fd);
+    free(store->kept);
+    store->kept = NULL;
+}
+
+result image_store_namespace(const struct image_store *store, int *namespace_fd,
+                             struct problem *problem)
+{
+    struct kept_namespace *kept = store->kept;
+
+    pthread_mutex_lock(&kept->lock);
+    const result made =
+        kept->fd >= 0 ? OK : ids_make_namespace(&store->ids, MAP_OWN_IDS_TOO, &kept->fd, problem);
+    *namespace_fd = kept->fd;
+    pthread_mutex_unlock(&kept->lock);
+    return made;
 }
 
 char *image_store_key(const struct image_store *store, const char *hex)
@@ -105,13 +131,13 @@ result image_store_remove_tree(const struct image_store *store, const char *path
 {
     SCOPED(text_drop) char *parent = text_clone(path);
     SCOPED(text_drop) char *name = text_clone(path);
-    SCOPED(fd_drop) int namespace_fd = -1;
+    int namespace_fd = -1;
     const char *argv[] = {UNPACKER, "remove", basename(name), NULL};
 
     if (rmdir(path) == 0 || errno == ENOENT)
         return OK;
     if (geteuid() != 0)
-        TRY(ids_make_namespace(&store->ids, MAP_OWN_IDS_TOO, &namespace_fd, problem));
+        TRY(image_store_namespace(store, &namespace_fd, problem));
     const struct command command = {
         .argv = argv, .folder = dirname(parent), .namespace_fd = namespace_fd};
     return child_run(command, (struct patience){NEVER, -1}, NULL, problem);

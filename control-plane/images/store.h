@@ -13,14 +13,22 @@
 
 #define IMAGE_LAYERS_MAX 128
 
-/* It never changes once it is made, so any thread may use it. */
+/* Any thread may use it. */
 struct image_store {
     char *folder; /* absolute; it does not exist until the first image is fetched */
     struct id_range ids;
+    struct kept_namespace *kept;
 };
 
 struct image_store image_store_at(const char *folder);
 void image_store_drop(struct image_store *store);
+
+/*
+ * For an ordinary user: lends a descriptor of a user namespace with MAP_OWN_IDS_TOO. Making one
+ * takes three programs, so it lasts as long as the store. Never call it on the event loop.
+ */
+RESULT image_store_namespace(const struct image_store *store, int *namespace_fd,
+                             struct problem *problem);
 
 /*
  * What the store calls an image or a layer that has that SHA-256. The key names the owners of its

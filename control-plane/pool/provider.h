@@ -97,6 +97,11 @@ struct provider_ops {
      */
     json_t *(*manifest)(struct provider *provider, const char *cell_id,
                         const struct cell_spec *spec);
+    /*
+     * A provider that names each cell by this text and the cell's id spares it a commit, since the
+     * name is then recorded with the cell. NULL if only `created` tells the name.
+     */
+    const char *id_prefix;
     /* Called at most once for a cell. The provider takes its own references to what it keeps. */
     void (*create)(struct provider *provider, const char *cell_id, const struct cell_plan *plan);
     /* Its identity is recorded: verify it, let it run, and watch it from now on. */

@@ -5,9 +5,6 @@
 
 #define STOP_RETRY_FIRST SECONDS(1)
 
-/* A create may start a process, so requests are served between these when many are due at once. */
-#define CREATES_PER_TURN 4
-
 /* A ready cell is replaced after this many health intervals without its link. */
 #define LINK_GRACE_INTERVALS 2
 /* This is added, so that a sidecar always has time to dial again. */
@@ -139,19 +136,15 @@ void reconcile_act(struct records *records)
 {
     struct trackers *trackers = records->trackers;
     struct tracker *next = NULL;
-    int creates = 0;
 
     for (struct tracker *tracker = TAILQ_FIRST(&trackers->to_act); tracker != NULL;
          tracker = next) {
         struct cell cell = {0};
         next = TAILQ_NEXT(tracker, in_to_act);
-        if (tracker->is_uncreated && ++creates > CREATES_PER_TURN)
-            continue;
         if (failed(store_cell(records->store, tracker->cell_id, &cell)))
             return; /* the next commit fails, and a turn after it comes back here */
 
         trackers_acted(trackers, tracker);
-        tracker->is_uncreated = false;
         act(records, tracker, &cell);
         if (!cell_holds_slot(&cell))
             trackers_remove(trackers, tracker);

@@ -107,7 +107,10 @@ static RESULT add_cell(struct records *records, struct cell cell, struct cell_sp
 
     struct provider *provider = records->registry->providers[spec->provider];
     struct tracker *tracker = trackers_add(records->trackers, id, provider, now.steady);
-    tracker->is_uncreated = true;
+    if (provider->ops->id_prefix != NULL) {
+        SCOPED(text_drop) char *name = text_format("%s%s", provider->ops->id_prefix, id);
+        TEXT_COPY(cell.identity.provider_cell_id, name);
+    }
     trackers_set_plan(tracker, plan_for(provider, id, spec));
     TRY(store_plan_save(records->store, id, &tracker->plan));
     return record_insert(records, &cell);

@@ -44,7 +44,6 @@ struct tracker {
 
     enum asked asked;
     enum phase phase;        /* as of the last commit */
-    bool is_uncreated;       /* this process recorded it, and has yet to ask the provider */
     bool has_failed_a_claim; /* it was made on demand, and its failure has been passed on */
     struct stop_order order;
     int64_t stops_sent;

@@ -6,6 +6,10 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+/* The numbers between these two are left for descriptors that come and go. */
+#define FEW_DESCRIPTORS 128
+#define FIRST_SET_ASIDE 1024
+
 static RESULT read_to_end(int fd, size_t max_size, uint8_t *chunk, struct buffer *content)
 {
     for (size_t total = 0; total <= max_size;) {
@@ -78,6 +82,17 @@ result file_create(const char *path, mode_t mode, struct span bytes)
     if (fd < 0 || fchmod(fd, mode) != 0)
         return fail_system("cannot create the file");
     return file_write_all(fd, bytes);
+}
+
+int file_set_aside(int fd)
+{
+    const bool is_in_the_way = fd >= FEW_DESCRIPTORS && fd < FIRST_SET_ASIDE;
+    const int moved = is_in_the_way ? fcntl(fd, F_DUPFD_CLOEXEC, FIRST_SET_ASIDE) : -1;
+
+    if (moved < 0)
+        return fd;
+    close(fd);
+    return moved;
 }
 
 void directory_drop(DIR **directory)

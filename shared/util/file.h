@@ -31,6 +31,12 @@ RESULT file_copy_all(int from, int to);
 /* Makes a new file with exactly that mode, whatever the umask. Refuses a path that exists. */
 RESULT file_create(const char *path, mode_t mode, struct span bytes);
 
+/*
+ * For a descriptor that is kept as long as a cell lives. Once there are many, it is moved to a high
+ * number, which a new child need not copy and close. Gives the number that it then has.
+ */
+int file_set_aside(int fd);
+
 /* For SCOPED. */
 void directory_drop(DIR **directory);
 

@@ -216,11 +216,12 @@ def test_mounts_that_the_pool_did_not_ask_for_fail(new_local, root, outside):
     account = "/var/run/secrets/kubernetes.io/serviceaccount"
     put(outside / "account/token", jwt(iss="kubernetes/serviceaccount"))
     (outside / "shared").mkdir()
+    (root / account[1:]).mkdir(parents=True)
     extra = ["--ro-bind", outside / "account", account, "--bind", outside / "shared", "/workspace"]
     server = new_local(pool(root=str(root), warm=0))
     server.use_bwrap(f"""#!/bin/bash
         for word; do
-            [[ $word == --remount-ro && ! $seen ]] && seen=1 words+=({shlex.join(map(str, extra))})
+            [[ $word == -- && ! $seen ]] && seen=1 words+=({shlex.join(map(str, extra))})
             words+=("$word")
         done
         exec {shutil.which("bwrap")} "${{words[@]}}"

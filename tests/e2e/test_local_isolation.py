@@ -8,7 +8,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from support.basics import BUILD
+from support.basics import BUILD, PATIENCE
 from support.local_rig import python, sh
 from support.processes import cell_process, cell_processes
 from support.server import pool
@@ -200,6 +200,45 @@ def test_mounts_are_shown_read_only(new_local):
     assert sh(lease, f"ls {server.dir}").split() == ["data", "one-file"]
     for path in (folder / "new", folder / "input", file):
         assert "Read-only" in lease.run("touch", str(path))["stderr"]
+
+
+def test_a_mount_may_lie_on_a_folder_that_the_cell_cannot_list(new_local):
+    server = new_local()
+    inner = server.dir / "data/inner"
+    inner.mkdir(parents=True)
+    (inner / "input").write_text("found\n")
+    inner.chmod(0o311)
+    server.config["pools"] = [pool(mounts=[str(inner.parent), str(inner)])]
+    server.start()
+
+    assert sh(server.tenant.claim(), f"cat {inner}/input") == "found\n"
+    inner.chmod(0o755)
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="only root can give itself another /etc/ssl")
+def test_a_link_that_a_mount_shows_among_the_hosts_settings_stands(cli):
+    script = 'mount -t tmpfs none /etc/ssl && ln -s /usr/bin/env /etc/ssl/openssl.cnf && exec "$@"'
+    run = [BUILD / "ampoule", "run", "--mount", "/etc/ssl", "readlink", "/etc/ssl/openssl.cnf"]
+    command = ["unshare", "--mount", "sh", "-c", script, "sh", *run]
+    done = subprocess.run(command, env=cli.env, capture_output=True, text=True, timeout=PATIENCE)
+    assert done.stdout == "/usr/bin/env\n", done.stderr
+
+
+def test_no_mount_counts_a_setuid_bit_and_only_the_devices_are_devices(local):
+    lease = local(pool()).tenant.claim()
+    table = [line.split() for line in sh(lease, "cat /proc/self/mountinfo").splitlines()]
+    devices = {f"/dev/{name}" for name in ("null", "zero", "full", "random", "urandom", "tty")}
+
+    assert [line[4] for line in table if "nosuid" not in line[5]] == []
+    assert {line[4] for line in table if "nodev" not in line[5]} == {*devices, "/dev/pts"}
+
+
+def test_the_hosts_programs_are_opened_with_our_rights_and_not_the_cells(local):
+    """Otherwise a program that may be run but not read would not run."""
+    server = local(pool())
+    if not server.is_root:
+        pytest.skip("an ordinary user's cells run as that user")
+    assert sh(server.tenant.claim(), "stat -c %U /usr/bin") == "nobody\n"
 
 
 def make_root(root):

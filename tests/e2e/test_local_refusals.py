@@ -34,6 +34,22 @@ def test_the_state_folder_is_never_shown(new_local):
     assert "lies in the state folder" in server.refusal()
 
 
+def test_a_mount_is_not_led_elsewhere_by_a_link(new_local):
+    server = new_local()
+    data = server.dir / "data"
+    data.mkdir()
+    (data / "etc").symlink_to("/etc")
+    (server.dir / "unseen/inner").mkdir(parents=True)
+    (data / "link").symlink_to(server.dir / "unseen")
+
+    server.config["pools"] = [pool(mounts=[str(data), str(data / "etc")])]
+    assert (
+        f"{data}/etc: the cell has a link there; name what the link leads to." in server.refusal()
+    )
+    server.config["pools"] = [pool(mounts=[str(data), str(data / "link/inner")])]
+    assert f"{data}/link/inner: the path goes through a link" in server.refusal()
+
+
 def test_a_reload_that_would_show_a_secret_is_refused(local):
     server = local(pool())
     server.config["pools"] = [pool(mounts=[str(server.dir)])]

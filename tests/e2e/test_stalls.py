@@ -14,9 +14,8 @@ from support.cli import by_id, shell
 from support.client import BINDING, receive
 from support.faults import Mishaps
 from support.meddler import meddler
-from support.metrics import Scrape
 from support.processes import cell_process, processes_marked, processes_under, sleeper
-from support.records import cell, cells, ready_ids, seconds, wait_for_cell
+from support.records import cell, cell_ids, cells, ready_ids, seconds, wait_for_cell
 from support.server import pool
 from support.workers import Worker, new_id
 
@@ -305,19 +304,34 @@ def test_a_trial_is_no_stray_and_a_shutdown_leaves_nothing_of_it(cli, serve):
     server.config["pools"] = []
 
 
-def test_a_crowd_of_new_cells_is_spread_over_many_turns_of_the_loop(cli, serve):
-    """Each turn commits what the last one made, and the gate keeps any other news away."""
-    server = serve(pool(target=24, warm=0, max_provisioning=24))
-    gate = Gate(server, cli.bin)
+def test_a_crowd_of_new_cells_whose_mounts_hang_holds_up_nothing_else(serve):
+    server = serve(pool(target=25, warm=0, max_provisioning=24))
+    mishaps = Mishaps(server)
+    lease = server.tenant.claim()
 
-    def commits():
-        return Scrape(server.operator)("commit_duration_seconds_count")
+    def starting():
+        return {folder.name for folder in (server.state_dir / "local").iterdir()} - {lease.cell_id}
 
-    with gate.shut():
-        before = commits()
-        server.apply(pools=[pool(target=24, warm=24, max_provisioning=24)])
-        wait_for(lambda: sum(bool(each["provider_cell_id"]) for each in cells(server)) == 24, "all")
-        assert commits() - before >= 24 / 4
+    mishaps.set(is_mounting_stuck=1)
+    try:
+        server.apply(pools=[pool(target=25, warm=24, max_provisioning=24)])
+        wait_for(lambda: len(starting()) >= 16, "the first starts")
+        assert lease.run("echo", "served")["stdout"] == "served\n"
+        assert len(starting()) == 16 and cell_ids(server, phase="ready") == []
+
+        begun = starting()
+        stopped_ids = cell_ids(server, phase="provisioning")
+        server.apply(pools=[pool(target=25, warm=0, max_provisioning=24)])
+        for cell_id in set(stopped_ids) - begun:
+            wait_for_cell(server, cell_id, provider_absent=True)
+        for cell_id in begun:
+            assert not wait_for_cell(server, cell_id, phase="stopping")["provider_absent"]
+    finally:
+        mishaps.set(is_mounting_stuck=0)
+    assert len(stopped_ids) == 24
+    for cell_id in stopped_ids:
+        wait_for_cell(server, cell_id, provider_absent=True)
+    assert starting() == set()
 
 
 def test_a_suspended_batch_goes_on_where_it_was(cli):

@@ -126,12 +126,7 @@ def test_root_is_neither_the_hosts_nor_the_user_of_the_keys(cells, busybox_name)
         assert not any(id in ids for id in (0, ORDINARY_UID, sidecar))
         if cells.server.is_root:
             assert host_ids(other, name)[0] not in ids and images.FIRST_ID_OF_ROOT not in ids
-    assert set(sh(one, "ps -o comm | tail -n +2").split()) <= {
-        "ampoule-launche",
-        "sh",
-        "ps",
-        "tail",
-    }
+    assert one.run("ps", "-o", "comm")["stdout"].split() == ["COMMAND", "ampoule-launche", "ps"]
 
 
 def test_the_sidecar_ends_a_root_cell_with_no_control_plane(serve_images, busybox_name):
@@ -189,7 +184,7 @@ def test_an_upper_layer_whose_state_folder_was_lost_is_removed(new_server, busyb
 ALWAYS_ROOT = """#!/bin/bash
 words=()
 for word; do
-    [ "$word" = --bind ] && [ -z "$done" ] && done=1 && words+=(--uid 0 --gid 0 --cap-add ALL)
+    [ "$word" = --dev-bind ] && [ -z "$done" ] && done=1 && words+=(--uid 0 --gid 0 --cap-add ALL)
     words+=("$word")
 done
 [ "${{words[-1]}}" = --version ] && exec {0} "$@"

@@ -18,7 +18,16 @@ from support.processes import cell_process, cell_processes
 LIBC = ctypes.CDLL(None, use_errno=True)
 PTRACE_SEIZE = 0x4206
 WAIT_ALL = 0x40000000
-SKIPPED = struct.Struct("48xq")
+SETTINGS = (
+    "wall_step",
+    "timer_step",
+    "write_error",
+    "sync_error",
+    "fatal_step",
+    "skip_until",
+    "is_mounting_stuck",
+)
+SKIPPED = struct.Struct(f"{8 * len(SETTINGS)}xq")
 PENDING = {"phase": "quarantined", "cleanup_pending": True, "provider_absent": False}
 
 
@@ -30,9 +39,7 @@ class Mishaps:
         assert library.exists(), "the loader would ignore its absence; run make test-programs"
         self.path = server.dir / "mishaps"
         self.path.write_bytes(bytes(SKIPPED.size))
-        self.settings = dict.fromkeys(
-            ("wall_step", "timer_step", "write_error", "sync_error", "fatal_step", "skip_until"), 0
-        )
+        self.settings = dict.fromkeys(SETTINGS, 0)
         self.set()
         server.stop()
         server.wrapper = [
@@ -46,7 +53,7 @@ class Mishaps:
     def set(self, **changes):
         self.settings |= changes
         with self.path.open("r+b") as file:
-            file.write(struct.pack("6q", *self.settings.values()))
+            file.write(struct.pack(f"{len(SETTINGS)}q", *self.settings.values()))
 
     def skipped(self):
         return SKIPPED.unpack(self.path.read_bytes())[0]

@@ -5,6 +5,7 @@
  */
 #include <errno.h>
 #include <fcntl.h>
+#include <sched.h>
 #include <signal.h>
 #include <stdbool.h>
 #include <stdint.h>
@@ -23,7 +24,8 @@ struct settings {
     int64_t sync_error;
     int64_t fatal_step; /* the process is killed before this sync or rename, counting from 1 */
     int64_t skip_until; /* the event loop skips its sleeps until skipped has reached this */
-    int64_t skipped;    /* milliseconds added to every clock */
+    int64_t is_mounting_stuck; /* no cell gets its namespace, as if a mount's server were down */
+    int64_t skipped;           /* milliseconds added to every clock */
 };
 
 static struct settings no_mishap;
@@ -49,7 +51,7 @@ static int fail_with(int64_t error)
 
 static void take_step(void)
 {
-    static int64_t steps;
+    static _Atomic int64_t steps;
 
     if (settings->fatal_step != 0 && ++steps == settings->fatal_step)
         (void)raise(SIGKILL);
@@ -100,6 +102,13 @@ int fdatasync(int fd)
     take_step();
     int64_t error = settings->sync_error;
     return error != 0 ? fail_with(error) : (int)syscall(SYS_fdatasync, fd);
+}
+
+int unshare(int flags)
+{
+    while (settings->is_mounting_stuck != 0)
+        (void)usleep(10000);
+    return (int)syscall(SYS_unshare, flags);
 }
 
 int rename(const char *from, const char *to)

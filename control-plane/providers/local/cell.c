@@ -64,13 +64,20 @@ result local_cell_hold_init(struct local_cell *cell, int64_t pid)
 
 /* ---- Beginning its end ---- */
 
+void local_cell_resume_ending(struct local_cell *cell)
+{
+    event_active(cell->next_step, EV_READ, 0);
+}
+
 /* Applies an event that ends a live cell, and has the loop take the next step. */
 static void end_by(struct local_cell *cell, enum local_event event)
 {
-    if (local_state_is_live(cell->state))
+    if (local_state_is_live(cell->state)) {
         cell->last_live_state = cell->state;
+        cell->was_never_begun = chore_cancel(&cell->chore);
+    }
     local_state_apply(&cell->state, event);
-    event_active(cell->next_step, EV_READ, 0);
+    local_cell_resume_ending(cell);
 }
 
 /* ROLE_COUNT if none has died. Ask before killing any process, which would blur the answer. */
@@ -244,34 +251,6 @@ static RESULT end_processes(struct local_cell *cell)
     return release_exited(cell) ? OK : fail(ERR_BUSY, "a process has not exited");
 }
 
-static RESULT remove_files(struct local_cell *cell)
-{
-    /*
-     * A cell with no record of bubblewrap may have lost that record. If so it can still be seen,
-     * because bubblewrap works in the cell's folder until PID 1 exits.
-     */
-    if (cell->processes[ROLE_BWRAP].pid == 0)
-        TRY(process_check_none_works_in(cell->id));
-    TRY(removal_advance(&cell->removal, cell->cells->host.images, cell->setup.folder,
-                        cell->next_step));
-    programs_unpin(&cell->setup);
-    /* The folder goes last, since it is how everything else is found. */
-    TRY(cgroup_remove(cell->setup.folder));
-    return tree_remove(cell->setup.folder);
-}
-
-static RESULT advance_ending(struct local_cell *cell)
-{
-    TRY(end_processes(cell));
-    if (local_state_apply(&cell->state, LOCAL_EVENT_REPORT) && !report_eviction(cell))
-        report_fault(cell);
-    if (cell->state == LOCAL_STOPPING) {
-        TRY(remove_files(cell));
-        local_state_apply(&cell->state, LOCAL_EVENT_REMOVE);
-    }
-    return OK;
-}
-
 static void finish(struct local_cell *cell)
 {
     const struct local_cells *cells = cell->cells;
@@ -289,6 +268,59 @@ static void finish(struct local_cell *cell)
                                had_process ? evidence : "no process on record; no files");
 }
 
+static void log_wait(const struct local_cell *cell, result cause)
+{
+    LOG(LOG_WARN, "local_cleanup_waiting", log_text("cell_id", cell->id), log_error(cause));
+}
+
+static result remove_files(void *argument)
+{
+    const struct cell_setup *setup = &((const struct local_cell *)argument)->setup;
+    struct problem problem = {0};
+
+    if (failed(upper_remove_folder(setup->host->images, setup->folder, &problem))) {
+        LOG(LOG_WARN, "upper_layer_not_removed", log_text("detail", problem.text));
+        return fail(ERR_SYSTEM, "its upper layer could not be removed");
+    }
+    programs_unpin(setup);
+    /* The folder goes last, since it is how everything else is found. */
+    TRY(cgroup_remove(setup->folder));
+    return tree_remove(setup->folder);
+}
+
+/* After a failure, the next step is already due. */
+static void on_removed(void *argument, result outcome)
+{
+    struct local_cell *cell = argument;
+
+    if (failed(outcome))
+        log_wait(cell, outcome);
+    else if (local_state_apply(&cell->state, LOCAL_EVENT_REMOVE))
+        finish(cell);
+}
+
+/* It fails if the ending must be looked at again. */
+static RESULT advance_ending(struct local_cell *cell)
+{
+    static const struct chore_steps removal = {remove_files, on_removed};
+
+    if (cell->chore)
+        return fail(ERR_BUSY, "its files are still being made or removed");
+    TRY(end_processes(cell));
+    if (local_state_apply(&cell->state, LOCAL_EVENT_REPORT) && !report_eviction(cell))
+        report_fault(cell);
+    if (cell->state != LOCAL_STOPPING)
+        return OK;
+    /*
+     * A cell with no record of bubblewrap may have lost that record. If so it can still be seen,
+     * because bubblewrap works in the cell's folder until PID 1 exits.
+     */
+    if (cell->processes[ROLE_BWRAP].pid == 0 && !cell->was_never_begun)
+        TRY(process_check_none_works_in(cell->id));
+    chore_start(&cell->chore, &cell->cells->removals, &removal, cell);
+    return fail(ERR_BUSY, "its files are being removed");
+}
+
 static void on_next_step(UNUSED evutil_socket_t fd, short why, void *argument)
 {
     struct local_cell *cell = argument;
@@ -296,11 +328,9 @@ static void on_next_step(UNUSED evutil_socket_t fd, short why, void *argument)
     cell->timeouts += why == EV_TIMEOUT ? 1 : 0;
     result outcome = advance_ending(cell);
     if (failed(outcome) && why == EV_TIMEOUT)
-        LOG(LOG_WARN, "local_cleanup_waiting", log_text("cell_id", cell->id), log_error(outcome));
+        log_wait(cell, outcome);
     if (failed(outcome))
         REQUIRE(evtimer_add(cell->next_step, &retry_interval) == 0);
-    else if (cell->state == LOCAL_GONE)
-        finish(cell);
 }
 
 /* ---- Making and forgetting it ---- */
@@ -319,6 +349,7 @@ struct local_cell *local_cell_new(struct local_cells *cells, const char *cell_id
     cell->state = LOCAL_CREATED;
     cell->next_to_recover = cell->first_dead = ROLE_COUNT;
     cell->report = cell->launcher_output = cell->sidecar_output = -1;
+    cell->started.report = cell->started.output = -1;
     cell->next_step = evtimer_new(cells->base, on_next_step, cell);
     REQUIRE(cell->next_step);
     index_add(&cells->index, cell);
@@ -347,6 +378,10 @@ struct local_cell *local_cell_recover(struct local_cells *cells, const char *cel
 
 void local_cell_free(struct local_cell *cell)
 {
+    chore_drop(&cell->chore);
+    process_release(&cell->started.bwrap);
+    fd_drop(&cell->started.report);
+    fd_drop(&cell->started.output);
     for (enum role role = 0; role < ROLE_COUNT; role++) {
         if (cell->exits[role])
             event_free(cell->exits[role]);
@@ -354,7 +389,6 @@ void local_cell_free(struct local_cell *cell)
     }
     if (cell->reported)
         event_free(cell->reported);
-    removal_drop(&cell->removal);
     event_free(cell->next_step);
     fd_drop(&cell->report);
     fd_drop(&cell->launcher_output);

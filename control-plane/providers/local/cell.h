@@ -14,9 +14,9 @@
 #include <sys/queue.h>
 
 #include "control-plane/pool/provider.h"
+#include "control-plane/providers/local/chore.h"
 #include "control-plane/providers/local/lifecycle.h"
 #include "control-plane/providers/local/programs.h"
-#include "control-plane/providers/local/removal.h"
 #include "shared/util/index.h"
 
 /* A cell id is never used twice, so neither is this prefix followed by one. */
@@ -28,6 +28,8 @@ struct local_cells {
     const struct provider_events *events;
     void *owner;
     struct host host;
+    struct chores starts;
+    struct chores removals;
     struct index index;
     LIST_HEAD(, local_cell) all;
 };
@@ -40,12 +42,23 @@ enum role {
     ROLE_COUNT
 };
 
+/* What starting bubblewrap gives. */
+struct started {
+    struct process bwrap;
+    int report;
+    int output;
+};
+
 struct local_cell {
     char id[UUID_SIZE];
     LIST_ENTRY(local_cell) entry;
     struct local_cells *cells;
     struct cell_setup setup;
     enum local_state state;
+
+    /* While a thread starts the cell or removes its files, that thread alone touches its folder. */
+    struct chore *chore;
+    struct started started; /* that thread's too, until the loop takes it over */
 
     struct process processes[ROLE_COUNT];
     enum role next_to_recover; /* ROLE_COUNT once no process's record is left to read */
@@ -57,10 +70,10 @@ struct local_cell {
 
     /* These describe its ending. */
     enum local_state last_live_state;
+    bool was_never_begun; /* its start was still waiting for a thread */
     enum role first_dead; /* of those that had died by themselves, the first in the order above */
     struct event *next_step; /* goes on with the ending, at once or after a wait */
     unsigned timeouts;       /* how many of those waits have run out */
-    struct removal *removal; /* of its upper layer, while that runs */
     struct stop_order order; /* its cell id is empty unless a proof is owed */
 };
 
@@ -87,6 +100,9 @@ void local_cell_fail(struct local_cell *cell, const char *reason, result cause);
 
 /* Ends a cell of which a process has died. The cause is reported once all of them have exited. */
 void local_cell_notice_death(struct local_cell *cell);
+
+/* Goes on with an ending that had to wait for the cell's start. */
+void local_cell_resume_ending(struct local_cell *cell);
 
 /* Ends the cell and removes it. If there is an order, `stopped` is sent once that is proven. */
 void local_cell_stop(struct local_cell *cell, const struct stop_order *order);

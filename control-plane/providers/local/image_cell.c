@@ -11,6 +11,7 @@
 #include <unistd.h>
 
 #include "control-plane/providers/local/account.h"
+#include "control-plane/providers/local/assembly.h"
 #include "control-plane/providers/local/folder.h"
 #include "control-plane/providers/local/image_files.h"
 #include "control-plane/providers/local/overlay.h"
@@ -41,14 +42,14 @@ static RESULT enter(int namespace_fd)
     return user_namespace_keep_capabilities();
 }
 
-/* An ordinary user enters it first, for the right to mount. */
+/* An ordinary user enters it first, for the right to mount. It has the ids of the store's. */
 static RESULT enter_as_ordinary_user(const struct image_cell *cell)
 {
-    static struct problem problem; /* this process reports a failure and exits */
+    const struct id_mapping same = {.count = id_count(cell), .has_one_more = cell->ids->is_present};
     SCOPED(fd_drop) int outer = -1;
 
-    if (failed(ids_make_namespace(cell->ids, MAP_OWN_IDS_TOO, &outer, &problem)))
-        return fail(ERR_UNAVAILABLE, problem.text);
+    TRY(enter(cell->namespace_fd));
+    TRY(user_namespace_make(&same, &outer));
     TRY(enter(outer));
     return outer_cap_inotify(cell->rights);
 }
@@ -61,7 +62,8 @@ static RESULT enter_as_root(const struct image_cell *cell, struct id_pair first)
     if (setgroups(0, NULL) != 0)
         return fail_system("cannot leave root's groups");
     TRY(user_namespace_become((struct id_pair){cell->owner, cell->owner}));
-    TRY(user_namespace_make(&(struct id_mapping){{0, 0}, first, id_count(cell)}, &outer));
+    TRY(user_namespace_make(&(struct id_mapping){.outside = first, .count = id_count(cell)},
+                            &outer));
     return enter(outer);
 }
 
@@ -99,7 +101,7 @@ static RESULT enter_own_network(const struct image_cell *cell, gid_t first)
 static RESULT mount_layers(const struct image_cell *cell, struct id_pair first)
 {
     const struct id_mapping stored = {
-        {cell->ids->first_uid, cell->ids->first_gid}, first, ID_COUNT};
+        {cell->ids->first_uid, cell->ids->first_gid}, first, .count = ID_COUNT};
     SCOPED(fd_drop) int id_map = -1;
 
     if (cell->owner != 0 && cell->ids->is_present)
@@ -132,9 +134,8 @@ static RESULT add_pool_mounts(const struct layout *layout, int root)
 {
     for (size_t i = 0; i < layout->count; i++) {
         const struct place *place = &layout->places[i];
-        SCOPED(text_drop) char *source = text_format(OUTER_DRAFT "/%zu", i);
         if (place->kind == PLACE_GIVEN && layout_is_in_image(layout, place))
-            TRY(image_files_mount(root, source, place->target));
+            TRY(image_files_mount(root, place->source, place->target));
     }
     return OK;
 }
@@ -142,7 +143,6 @@ static RESULT add_pool_mounts(const struct layout *layout, int root)
 static RESULT make_files(const struct image_cell *cell, struct id_pair first,
                          struct account *account)
 {
-    TRY(outer_mount_places(cell->layout, first.user));
     TRY(mount_layers(cell, first));
 
     SCOPED(fd_drop) int root = open(OVERLAY_ROOT, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
@@ -152,7 +152,8 @@ static RESULT make_files(const struct image_cell *cell, struct id_pair first,
     if (!cell->spec->is_root)
         TRY(welcome_user(cell, root, first, account));
     TRY(add_pool_mounts(cell->layout, root));
-    return overlay_mount_sys();
+    TRY(overlay_mount_sys());
+    return assembly_add_to_image(root, cell->layout, cell->spec->is_root);
 }
 
 /* ---- The cell's own user namespace ---- */
@@ -191,7 +192,7 @@ static RESULT make_own_namespace(const struct image_cell *cell, const struct acc
 {
     const struct id_pair zero = {0, 0};
     const struct id_mapping mapping = {cell->ids->is_present ? zero : account->ids, zero,
-                                       id_count(cell)};
+                                       .count = id_count(cell)};
     SCOPED(fd_drop) int own = -1;
 
     if (cell->ids->is_present && setgroups(account->group_count, account->groups) != 0)

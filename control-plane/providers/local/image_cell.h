@@ -6,7 +6,8 @@
  * runs in it. The cell's own lies within it, and has only the cell's range of ids, so root there
  * can become neither the host's root nor the user who owns the keys. The kernel charges all of the
  * cell's users to that namespace's owner, which makes a limit on processes or inotify one for the
- * whole cell.
+ * whole cell. An ordinary user's outer namespace lies within the store's, whose ids newuidmap has
+ * mapped once for all cells.
  */
 #pragma once
 
@@ -26,8 +27,9 @@ struct image_cell {
     struct upper upper;
     const char *upper_parent; /* the folder on whose file system the upper layer lies */
     uid_t owner;              /* under root, the user who owns the namespaces; otherwise 0 */
-    int namespace_fd;         /* the number that bubblewrap expects the cell's namespace at */
-    int arguments_fd;         /* a file from which bubblewrap reads more arguments */
+    /* Where bubblewrap expects the cell's namespace. For an ordinary user, the store's is there. */
+    int namespace_fd;
+    int arguments_fd; /* a file from which bubblewrap reads more arguments */
 };
 
 /* The process must have memory of its own, and the cell's folder as its working folder. */

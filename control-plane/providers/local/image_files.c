@@ -2,35 +2,19 @@
 
 #include <fcntl.h>
 #include <libgen.h>
-#include <linux/openat2.h>
 #include <string.h>
 #include <sys/stat.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "control-plane/providers/local/mounts.h"
 #include "shared/util/file.h"
 
 #define TEXT_SIZE_MAX (4 * MIB)
-/* The kernel gives up on ".." if anything on the host is renamed or mounted meanwhile. */
-#define ATTEMPTS_MAX 64
 #define AS_FOLDER (O_RDONLY | O_DIRECTORY)
-
-static int open_within(int root, const char *path, int flags)
-{
-    const struct open_how how = {.flags = (unsigned)(flags | O_CLOEXEC),
-                                 .resolve = RESOLVE_IN_ROOT | RESOLVE_NO_MAGICLINKS};
-    int fd = -1;
-
-    errno = EAGAIN;
-    for (int attempt = 0; fd < 0 && errno == EAGAIN && attempt < ATTEMPTS_MAX; attempt++)
-        fd = (int)syscall(SYS_openat2, root, path, &how, sizeof(how));
-    return fd;
-}
 
 char *image_files_read(int root, const char *path)
 {
-    SCOPED(fd_drop) int fd = open_within(root, path, O_RDONLY | O_NONBLOCK | O_NOCTTY);
+    SCOPED(fd_drop) int fd = mounts_open_within(root, path, O_RDONLY | O_NONBLOCK | O_NOCTTY);
     SCOPED(buffer_drop) struct buffer content = {0};
     struct stat status;
 
@@ -39,25 +23,6 @@ char *image_files_read(int root, const char *path)
         return NULL;
     const struct span bytes = buffer_span(&content);
     return text_format("%.*s", (int)bytes.size, bytes.size > 0 ? (const char *)bytes.data : "");
-}
-
-/* Opens the path, and first makes what is missing of it. Its last part gets that type and mode. */
-/* NOLINTNEXTLINE(misc-no-recursion): no deeper than the path */
-static int open_or_make(int root, const char *path, mode_t mode)
-{
-    const int flags = S_ISDIR(mode) ? AS_FOLDER : O_PATH;
-    const int found = open_within(root, path, flags);
-
-    if (found >= 0 || errno != ENOENT)
-        return found;
-    SCOPED(text_drop) char *above = text_clone(path);
-    SCOPED(text_drop) char *last = text_clone(path);
-    SCOPED(fd_drop) int parent = open_or_make(root, dirname(above), S_IFDIR | 0755);
-    const char *name = basename(last);
-    if (parent < 0 ||
-        (S_ISDIR(mode) ? mkdirat(parent, name, mode) : mknodat(parent, name, mode, 0)) != 0)
-        return -1;
-    return open_within(root, path, flags);
 }
 
 /* Puts a new folder in the place of whatever else has that name at the top of the image. */
@@ -72,7 +37,7 @@ static RESULT replace_with_folder(int root, const char *path)
 
 static RESULT make_mount_point(int root, const char *path)
 {
-    SCOPED(fd_drop) int folder = open_within(root, path, AS_FOLDER | O_NOFOLLOW);
+    SCOPED(fd_drop) int folder = mounts_open_within(root, path, AS_FOLDER | O_NOFOLLOW);
 
     return folder >= 0 ? OK : replace_with_folder(root, path);
 }
@@ -94,11 +59,11 @@ static RESULT put_in_etc(int etc, const struct place *place)
 
 static RESULT fill_etc(int root, const struct layout *layout)
 {
-    SCOPED(fd_drop) int etc = open_within(root, "/etc", AS_FOLDER);
+    SCOPED(fd_drop) int etc = mounts_open_within(root, "/etc", AS_FOLDER);
 
     if (etc < 0) {
         TRY(replace_with_folder(root, "/etc"));
-        etc = open_within(root, "/etc", AS_FOLDER);
+        etc = mounts_open_within(root, "/etc", AS_FOLDER);
     }
     for (size_t i = 0; i < layout->count; i++) {
         const struct place *place = &layout->places[i];
@@ -120,7 +85,7 @@ result image_files_add_own(int root, const struct layout *layout)
 
 static RESULT let_pass(int root, const char *folder, uid_t user)
 {
-    SCOPED(fd_drop) int fd = open_within(root, folder, AS_FOLDER);
+    SCOPED(fd_drop) int fd = mounts_open_within(root, folder, AS_FOLDER);
     struct stat status;
 
     if (fd < 0 || fstat(fd, &status) != 0)
@@ -133,7 +98,8 @@ static RESULT let_pass(int root, const char *folder, uid_t user)
 
 result image_files_lend(int root, const char *folder, struct id_pair user)
 {
-    SCOPED(fd_drop) int fd = open_or_make(root, folder, S_IFDIR | 0755);
+    SCOPED(fd_drop) int made = mounts_make_within(root, folder, S_IFDIR | 0755);
+    SCOPED(fd_drop) int fd = made < 0 ? -1 : mounts_open_within(root, folder, AS_FOLDER);
     SCOPED(text_drop) char *copy = text_clone(folder);
     struct stat status;
 
@@ -150,18 +116,19 @@ result image_files_lend(int root, const char *folder, struct id_pair user)
 
 result image_files_mount(int root, const char *source, const char *target)
 {
+    SCOPED(fd_drop) int copy = mounts_copy_as_ourselves(source, ACCESS_READ);
     struct stat given;
     struct stat top;
     struct stat found;
 
-    if (stat(source, &given) != 0 || fstat(root, &top) != 0)
+    if (copy < 0 || fstat(copy, &given) != 0 || fstat(root, &top) != 0)
         return fail_system("cannot read one of the pool's mounts");
     SCOPED(fd_drop)
     int point =
-        open_or_make(root, target, S_ISDIR(given.st_mode) ? S_IFDIR | 0755 : S_IFREG | 0644);
+        mounts_make_within(root, target, S_ISDIR(given.st_mode) ? S_IFDIR | 0755 : S_IFREG | 0644);
     if (point < 0 || fstat(point, &found) != 0)
         return fail_system("the image has no room for one of the pool's mounts");
     if (found.st_dev == top.st_dev && found.st_ino == top.st_ino)
         return fail(ERR_INVALID, "the image links the place of one of the pool's mounts to /");
-    return reword(mounts_bind_read_only(source, point, -1), "cannot make one of the pool's mounts");
+    return reword(mounts_attach(copy, point), "cannot make one of the pool's mounts");
 }

@@ -3,8 +3,8 @@
  * runs in it. `root` is a descriptor of that overlay.
  *
  * An image is hostile, and we are outside it. So the kernel resolves every path here as if the
- * overlay were the root, and no link can lead out of it. bubblewrap has no such guard, so it is
- * given only mount points that this module has made into plain folders.
+ * overlay were the root, and no link can lead out of it. bubblewrap and a mount by path have no
+ * such guard, so they get only mount points that this module has made into plain folders.
  */
 #pragma once
 

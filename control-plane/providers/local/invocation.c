@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "control-plane/providers/local/folder.h"
+#include "shared/util/file.h"
 
 #define PIPE_CAPACITY (64 * KIB)
 
@@ -58,11 +59,15 @@ void invocation_drop(struct invocation *command)
         fd_drop(&command->spawn.fds[i]);
 }
 
-/* The FIFO is open both ways and does not block, so a writer with no reader never dies or stalls.
- */
-int output_open(const char *folder, const char *name)
+/* It is open both ways and does not block, so a writer with no reader never dies or stalls. */
+static int open_fifo(const char *folder, const char *name)
 {
     return folder_open(folder, name, O_RDWR | O_NONBLOCK);
+}
+
+int output_open(const char *folder, const char *name)
+{
+    return file_set_aside(open_fifo(folder, name));
 }
 
 void output_read_tail(int output, char tail[TAIL_SIZE])
@@ -91,7 +96,7 @@ result invocation_begin(struct invocation *command, const char *folder, const ch
     invocation_pass(command, open("/dev/null", O_RDONLY | O_CLOEXEC));
     invocation_pass(command, open("/dev/null", O_WRONLY | O_CLOEXEC));
     /* The FIFO is opened again, so that the program cannot make our own descriptor block. */
-    invocation_pass(command, *output < 0 ? -1 : output_open(folder, output_name));
+    invocation_pass(command, *output < 0 ? -1 : open_fifo(folder, output_name));
 
     command->spawn.folder = folder;
     command->spawn.program = program;

@@ -16,6 +16,9 @@
 #define BYTES_PER_INODE 4096
 #define INODES_MIN 1024
 
+/* bubblewrap mounts this last, so it would cover whatever lay beneath. */
+#define QUEUES "/dev/mqueue"
+
 static const char *const scratch_folders[] = {"/workspace", "/tmp", "/var/tmp", CELL_HOME,
                                               "/dev/shm"};
 
@@ -290,7 +293,8 @@ static RESULT place_mounts(struct layout *layout, const json_t *mounts)
 {
     for (size_t i = 0; i < json_array_size(mounts); i++) {
         const char *path = json_text(json_array_get(mounts, i));
-        if (!layout_may_mount(path) || is_placed(layout, path))
+        const bool is_among_queues = layout->has_image && path_is_within(path, QUEUES);
+        if (!layout_may_mount(path) || is_placed(layout, path) || is_among_queues)
             return fail(ERR_INVALID,
                         "a mount is given twice, or would hide a folder that is the "
                         "cell's own (such as /, /proc, /dev, /tmp, /sys/fs/cgroup or the workdir)");
@@ -326,7 +330,7 @@ static void place_masks(struct layout *layout)
 
 static RESULT place_around_image(struct layout *layout, const struct cell_spec *spec)
 {
-    layout_add(layout, PLACE_QUEUES, "/dev/mqueue", "");
+    layout_add(layout, PLACE_QUEUES, QUEUES, "");
     TRY(place_mounts(layout, spec->local.mounts));
     layout_add(layout, PLACE_TEXT, "/etc/hosts", hosts);
     layout_add(layout, PLACE_TEXT, "/etc/resolv.conf", spec->network ? resolv_conf : "");

@@ -1,7 +1,7 @@
 /*
- * Lists the file system that a cell sees. Nothing that is not listed is there. programs.c turns the
- * list into bubblewrap's arguments, and exposure.c checks the same list for secrets, so every mount
- * of a pool's choosing must go through it.
+ * Lists the file system that a cell sees. Nothing that is not listed is there. assembly.c mounts
+ * the list, or bubblewrap does where we may not. exposure.c checks the same list for secrets, so
+ * every mount of a pool's choosing must go through it.
  *
  * A cell with an image has that image's overlay as its root, and the list adds to it what Docker
  * would add.
@@ -69,7 +69,6 @@ struct layout {
     struct space space;
     bool has_outer_namespace; /* see outer.h */
     bool can_overlay;
-    bool changes_user; /* bubblewrap runs as another user than we do */
 };
 
 /* The folders that are mounted over in any image. The list ends with NULL. */

@@ -11,10 +11,6 @@
 
 #include "control-plane/providers/local/folder.h"
 
-/* The tmpfs that writable folders share. The audit knows them by the name that each has in it. */
-#define SHARED "/shared"
-#define SHARE SHARED "/ampoule-scratch-%zu"
-
 /* A cell's inotify quota is the user's, divided by this. */
 #define INOTIFY_PARTS 4
 
@@ -24,31 +20,6 @@ enum {
     CAN_CAP_INOTIFY = 2,
     CAN_OVERLAY = 4,
 };
-
-bool outer_holds(const struct layout *layout, const struct place *place)
-{
-    if (!layout->has_outer_namespace)
-        return false;
-    if (place->kind == PLACE_SCRATCH || place->kind == PLACE_PROGRAMS)
-        return true;
-    bool is_bound = place->kind == PLACE_GIVEN || place->kind == PLACE_RUNTIME ||
-                    place->kind == PLACE_CERTIFICATE || place->kind == PLACE_HIDDEN;
-    return is_bound && (layout->changes_user || text_starts_with(place->source, OUTER_ROOT));
-}
-
-static void path_on(const char *outer, const struct layout *layout, size_t index,
-                    char path[OUTER_PATH_SIZE])
-{
-    if (layout->places[index].kind == PLACE_SCRATCH && layout->space.is_shared)
-        (void)snprintf(path, OUTER_PATH_SIZE, "%s" SHARE, outer, index);
-    else
-        (void)snprintf(path, OUTER_PATH_SIZE, "%s/%zu", outer, index);
-}
-
-void outer_path(const struct layout *layout, size_t index, char path[OUTER_PATH_SIZE])
-{
-    path_on(OUTER_ROOT, layout, index, path);
-}
 
 static RESULT map_to_itself(const char *path, unsigned id)
 {
@@ -108,30 +79,7 @@ result outer_mount_tmpfs(const char *path, const struct space *space)
     return OK;
 }
 
-static RESULT make_scratch(const char *path, const struct layout *layout, mode_t mode, uid_t user)
-{
-    if (!layout->space.is_shared)
-        TRY(outer_mount_tmpfs(path, &layout->space));
-    else if (mkdir(path, 0755) != 0)
-        return fail_system("cannot make a writable folder");
-    if (chmod(path, mode) != 0 ||
-        ((user != 0 || layout->has_image) && chown(path, user, user) != 0))
-        return fail_system("cannot give a folder to the cell's user");
-    return OK;
-}
-
-static RESULT mount_source(const char *path, const char *source)
-{
-    struct stat status;
-
-    if (stat(source, &status) != 0 ||
-        (S_ISDIR(status.st_mode) ? mkdir(path, 0755) : mknod(path, S_IFREG | 0644, 0)) != 0 ||
-        mount(source, path, NULL, MS_BIND | MS_REC, NULL) != 0)
-        return fail_system("cannot mount a path of the host");
-    return OK;
-}
-
-static RESULT mount_programs(const char *path)
+result outer_mount_programs(const char *path)
 {
     if (mkdir(OUTER_DRAFT "/added", 0755) != 0 ||
         symlink("python3", OUTER_DRAFT "/added/python") != 0 || mkdir(path, 0755) != 0 ||
@@ -141,32 +89,16 @@ static RESULT mount_programs(const char *path)
     return OK;
 }
 
+result outer_enter_as_ordinary_user(const struct outer_rights *rights)
+{
+    TRY(enter_user_namespace());
+    return outer_cap_inotify(rights);
+}
+
 result outer_begin(void)
 {
     TRY(enter_mount_namespace());
     return outer_mount_tmpfs(OUTER_DRAFT, NULL);
-}
-
-result outer_mount_places(const struct layout *layout, uid_t user)
-{
-    if (layout->space.is_shared)
-        TRY(outer_mount_tmpfs(OUTER_DRAFT SHARED, &layout->space));
-
-    for (size_t i = 0; i < layout->count; i++) {
-        const struct place *place = &layout->places[i];
-        char path[OUTER_PATH_SIZE];
-
-        if (!outer_holds(layout, place))
-            continue;
-        path_on(OUTER_DRAFT, layout, i, path);
-        if (place->kind == PLACE_SCRATCH)
-            TRY(make_scratch(path, layout, layout_mode_of(place), user));
-        else if (place->kind == PLACE_PROGRAMS)
-            TRY(mount_programs(path));
-        else
-            TRY(mount_source(path, place->source));
-    }
-    return OK;
 }
 
 result outer_finish(void)
@@ -175,17 +107,6 @@ result outer_finish(void)
     if (mount(OUTER_DRAFT, OUTER_ROOT, NULL, MS_MOVE, NULL) != 0)
         return fail_system("cannot mount on " OUTER_ROOT);
     return OK;
-}
-
-result outer_enter(const struct layout *layout, const struct outer_rights *rights, uid_t user)
-{
-    if (user == 0) {
-        TRY(enter_user_namespace());
-        TRY(outer_cap_inotify(rights));
-    }
-    TRY(outer_begin());
-    TRY(outer_mount_places(layout, user));
-    return outer_finish();
 }
 
 /* ---- What this host allows ---- */
@@ -206,8 +127,21 @@ static int probe_as_child(const struct outer_rights *wanted, bool is_root)
         chdir(OUTER_ROOT) != 0)
         return 0;
     bool can_cap = !is_root && !failed(outer_cap_inotify(wanted));
-    bool can_overlay = mkdir(OUTER_DRAFT, 0755) == 0 && !failed(mount_programs(OUTER_DRAFT "/0"));
+    bool can_overlay =
+        mkdir(OUTER_DRAFT, 0755) == 0 && !failed(outer_mount_programs(OUTER_DRAFT "/0"));
     return CAN_MOUNT | (can_cap ? CAN_CAP_INOTIFY : 0) | (can_overlay ? CAN_OVERLAY : 0);
+}
+
+/* Root makes no user namespace, so its child can borrow our memory, which is much cheaper. */
+static pid_t start_probe(const struct outer_rights *wanted, bool is_root)
+{
+    /* NOLINTBEGIN(*vfork,*Vfork): the child makes only system calls */
+    const pid_t child = is_root ? vfork() : fork();
+
+    if (child == 0)
+        _exit(probe_as_child(wanted, is_root));
+    /* NOLINTEND(*vfork,*Vfork) */
+    return child;
 }
 
 struct outer_rights outer_probe(bool is_root)
@@ -218,9 +152,7 @@ struct outer_rights outer_probe(bool is_root)
     };
     int status = 0;
 
-    pid_t child = fork();
-    if (child == 0)
-        _exit(probe_as_child(&rights, is_root));
+    const pid_t child = start_probe(&rights, is_root);
     bool has_exited = child > 0 && TEMP_FAILURE_RETRY(waitpid(child, &status, 0)) == child;
     const int can = has_exited && WIFEXITED(status) ? WEXITSTATUS(status) : 0;
 

@@ -1,7 +1,6 @@
 #include "control-plane/providers/local/overlay.h"
 
 #include <fcntl.h>
-#include <sys/fsuid.h>
 #include <sys/mount.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -67,8 +66,7 @@ result overlay_mount(const struct image_layers *layers, struct id_pair owner, in
 
     TRY(make_folders(owner));
     TRY(name_layers(layers, id_map, &lower));
-    (void)setfsgid(owner.group);
-    (void)setfsuid(owner.user);
+    mounts_act_as(owner);
 
     SCOPED(text_drop) char *options = text_format(OPTIONS ",lowerdir=%s", lower);
     if (mount("overlay", OVERLAY_ROOT, "overlay", MS_NOSUID | MS_NODEV, options) != 0)
@@ -107,6 +105,6 @@ result overlay_mount_sys(void)
     for (size_t i = 0; i < COUNT(masked_in_sys); i++)
         if (access(masked_in_sys[i], F_OK) == 0)
             TRY(mount_empty(masked_in_sys[i], MS_RDONLY));
-    /* bubblewrap makes mount points here, and then covers it with the view of the cgroup. */
+    /* Mount points are made here, and then the view of the cgroup covers it. */
     return mount_empty(SYS "/fs/cgroup", 0);
 }

@@ -11,7 +11,7 @@
 
 /* Where the upper layer's file system must be, and where the overlay goes. */
 #define OVERLAY_DISK OUTER_DRAFT "/disk"
-#define OVERLAY_ROOT OUTER_DRAFT OUTER_IMAGE
+#define OVERLAY_ROOT OUTER_DRAFT OUTER_TREE
 
 /*
  * `owner` is the cell's root, as our own namespace knows it. Files that we make from now on belong
@@ -19,5 +19,5 @@
  */
 RESULT overlay_mount(const struct image_layers *layers, struct id_pair owner, int id_map);
 
-/* Call it last, so that no other mount can cover /sys. */
+/* Call it after the pool's mounts, so that none of them can cover /sys. */
 RESULT overlay_mount_sys(void);

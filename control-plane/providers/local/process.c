@@ -73,7 +73,7 @@ static RESULT hold(struct process *process, pid_t pid)
         return fail(ERR_NOT_FOUND, "the process has gone");
     if (pidfd < 0)
         return fail_system("cannot open a pidfd");
-    *process = (struct process){.pid = pid, .pidfd = pidfd, .is_held = true};
+    *process = (struct process){.pid = pid, .pidfd = file_set_aside(pidfd), .is_held = true};
     return OK;
 }
 

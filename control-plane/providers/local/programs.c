@@ -4,9 +4,11 @@
 #include <openssl/rand.h>
 #include <sched.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "control-plane/model/image.h"
+#include "control-plane/providers/local/assembly.h"
 #include "control-plane/providers/local/cgroup_view.h"
 #include "control-plane/providers/local/folder.h"
 #include "control-plane/providers/local/image_cell.h"
@@ -48,15 +50,19 @@ static const char *upper_parent_of(const struct cell_setup *setup)
     return setup->is_trial ? setup->folder : setup->host->images->folder;
 }
 
-static RESULT prepare_image(const struct cell_setup *setup)
+static RESULT prepare_image(struct cell_setup *setup)
 {
+    const struct host *host = setup->host;
     const char *digest = image_name_digest(setup->spec->image);
 
+    if (!host->is_root && host->outer.can_mount &&
+        failed(image_store_namespace(host->images, &setup->store_namespace, &setup->problem)))
+        return fail(ERR_UNAVAILABLE, setup->problem.text);
     if (!setup->is_trial) {
         if (digest == NULL)
             return fail(ERR_INVALID, "the image has no digest");
         TRY(folder_write_record(setup->folder, IMAGE_RECORD, digest));
-        TRY(image_store_pin(setup->host->images, digest, setup->folder));
+        TRY(image_store_pin(host->images, digest, setup->folder));
     }
     if (upper_of(setup).kind != UPPER_FOLDER)
         return OK;
@@ -113,14 +119,11 @@ static void add_own_tmpfs(struct invocation *command, const struct layout *layou
     ADD(command, "--perms", mode, "--tmpfs");
 }
 
-static void add_place(struct invocation *command, const struct layout *layout, size_t index)
+static void add_place(struct invocation *command, const struct layout *layout,
+                      const struct place *place)
 {
-    const struct place *place = &layout->places[index];
-    char outer[OUTER_PATH_SIZE];
-    bool is_outer = outer_holds(layout, place);
-    const char *source = is_outer ? outer : place->source;
+    const char *source = place->source;
 
-    outer_path(layout, index, outer);
     switch (place->kind) {
     case PLACE_SYSTEM:
     case PLACE_GIVEN:
@@ -133,10 +136,7 @@ static void add_place(struct invocation *command, const struct layout *layout, s
         ADD(command, "--bind", source);
         break;
     case PLACE_SCRATCH:
-        if (is_outer)
-            ADD(command, "--bind", source);
-        else
-            add_own_tmpfs(command, layout, place);
+        add_own_tmpfs(command, layout, place);
         break;
     case PLACE_LINK:
         ADD(command, "--symlink", source);
@@ -191,9 +191,12 @@ static void add_environment(struct invocation *command, const struct layout *lay
 
 static void add_places(struct invocation *command, const struct layout *layout)
 {
+    /* Every mount of the tree is nodev already, apart from the devices. */
+    if (layout->has_outer_namespace)
+        ADD(command, "--dev-bind", OUTER_ROOT OUTER_TREE, "/");
     for (size_t i = 0; i < layout->count; i++)
-        if (!layout_is_in_image(layout, &layout->places[i]))
-            add_place(command, layout, i);
+        if (!layout->has_outer_namespace || !assembly_includes(&layout->places[i]))
+            add_place(command, layout, &layout->places[i]);
 }
 
 static void add_host_sandbox(struct invocation *command, const struct layout *layout)
@@ -201,7 +204,8 @@ static void add_host_sandbox(struct invocation *command, const struct layout *la
     ADD(command, "--unshare-user", "--unshare-net", "--uid", CELL_UID, "--gid", CELL_UID);
     add_environment(command, layout);
     add_places(command, layout);
-    ADD(command, "--remount-ro", "/dev", "--remount-ro", "/");
+    if (!layout->has_outer_namespace)
+        ADD(command, "--remount-ro", "/dev", "--remount-ro", "/");
 }
 
 /* The launcher needs SETPCAP to shrink its bounding set, and then gives that up too. */
@@ -215,22 +219,20 @@ static void add_root_capabilities(struct invocation *command)
     }
 }
 
-/* The child puts the user namespace and the user in the place of two empty files. */
-static void add_image_sandbox(struct invocation *command, struct image_cell *image)
+/* The child puts the cell's user namespace and its user in the place of these two descriptors. */
+static void add_image_sandbox(struct invocation *command, const struct cell_setup *setup,
+                              struct image_cell *image)
 {
-    image->namespace_fd = invocation_pass(command, memory_file(span_of_text("")));
+    image->namespace_fd = setup->host->is_root
+                              ? invocation_pass(command, memory_file(span_of_text("")))
+                              : invocation_pass_copy(command, setup->store_namespace);
     image->arguments_fd = invocation_pass(command, memory_file(span_of_text("")));
     invocation_add_number(command, "--userns", image->namespace_fd);
     invocation_add_number(command, "--args", image->arguments_fd);
     ADD(command, "--cap-drop", "ALL");
     if (image->spec->is_root)
         add_root_capabilities(command);
-    ADD(command, "--bind", OUTER_ROOT OUTER_IMAGE, "/");
-    ADD(command, "--tmpfs", CELL_RUNTIME);
     add_places(command, image->layout);
-    ADD(command, "--remount-ro", CELL_RUNTIME);
-    if (!image->spec->is_root)
-        ADD(command, "--remount-ro", "/dev");
 }
 
 static void add_launcher_options(struct invocation *command, const struct cell_setup *setup)
@@ -291,7 +293,6 @@ static RESULT prepare_sandbox(struct sandbox *sandbox)
 
     sandbox->layout.has_outer_namespace = host->outer.can_mount;
     sandbox->layout.can_overlay = host->outer.can_overlay;
-    sandbox->layout.changes_user = host->is_root || setup->spec->image != NULL;
     if (setup->spec->image != NULL)
         TRY(describe_image(sandbox));
     TRY(cgroup_make(&host->cgroups, setup->folder, setup->cell_id, &limits, &sandbox->cgroups));
@@ -302,10 +303,23 @@ static RESULT prepare_sandbox(struct sandbox *sandbox)
     return layout_plan(setup->spec, host->launcher, setup->folder, &sandbox->layout);
 }
 
+static RESULT enter_outer(const struct sandbox *sandbox)
+{
+    const uid_t user = sandbox->setup->cell_user;
+    const struct id_pair ours = {geteuid(), getegid()};
+
+    if (user == 0)
+        TRY(outer_enter_as_ordinary_user(&sandbox->setup->host->outer));
+    else if (syscall(SYS_setgroups, 0, NULL) != 0) /* the C library would change our parent too */
+        return fail_system("cannot leave root's groups");
+    TRY(outer_begin());
+    TRY(assembly_make(&sandbox->layout, user == 0 ? ours : (struct id_pair){user, user}));
+    return outer_finish();
+}
+
 static result enter_sandbox(const void *argument)
 {
     const struct sandbox *sandbox = argument;
-    const struct cell_setup *setup = sandbox->setup;
 
     for (enum controller each = 0; each < CONTROLLER_COUNT; each++) {
         const char *join_file = sandbox->cgroups.join_files[each];
@@ -314,9 +328,7 @@ static result enter_sandbox(const void *argument)
     }
     if (sandbox->layout.has_image)
         return image_cell_enter(&sandbox->image);
-    if (!sandbox->layout.has_outer_namespace)
-        return OK;
-    return outer_enter(&sandbox->layout, &setup->host->outer, setup->cell_user);
+    return sandbox->layout.has_outer_namespace ? enter_outer(sandbox) : OK;
 }
 
 static void add_sandbox(struct invocation *command, struct sandbox *sandbox)
@@ -327,7 +339,7 @@ static void add_sandbox(struct invocation *command, struct sandbox *sandbox)
     if (sandbox->setup->spec->network)
         trust_add_variables(command);
     if (sandbox->layout.has_image)
-        add_image_sandbox(command, &sandbox->image);
+        add_image_sandbox(command, sandbox->setup, &sandbox->image);
     else
         add_host_sandbox(command, &sandbox->layout);
 }
@@ -375,8 +387,7 @@ result programs_start_bwrap(const struct cell_setup *setup, struct process *bwra
     command.spawn.prepare = enter_sandbox;
     command.spawn.argument = &sandbox;
     command.spawn.needs_fork =
-        sandbox.layout.has_image || (host->outer.can_mount && !host->is_root) ||
-        (host->cgroups.version == 2 && host->cgroups.parents[CONTROLLER_MEMORY]);
+        sandbox.layout.has_image || (host->outer.can_mount && !host->is_root);
     return spawn_process(&command.spawn, bwrap);
 }
 

@@ -48,7 +48,9 @@ struct cell_setup {
     struct cell_spec *spec;
     uid_t cell_user; /* on the host; both are 0 if we are not root, and then they run as we do */
     uid_t sidecar_user;
-    bool is_trial; /* the launcher exits at once, and an image has no layers */
+    int store_namespace;    /* borrowed; only an ordinary user's cell of an image has it */
+    struct problem problem; /* why that could not be had */
+    bool is_trial;          /* the launcher exits at once, and an image has no layers */
 };
 
 /* The whole processors that a `cpu` key comes to. */

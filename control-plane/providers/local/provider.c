@@ -179,6 +179,7 @@ static void close_provider(struct provider *provider)
 static const struct provider_ops ops = {
     .check_pool = check_pool,
     .describe_limits = describe_limits,
+    .id_prefix = PROVIDER_ID_PREFIX,
     .create = create,
     .start = start,
     .observe = observe,
@@ -231,6 +232,8 @@ result local_provider_open(const struct provider_context *context, struct provid
         .host.images = context->images,
         .host.outer = outer_probe(geteuid() == 0),
     };
+    chores_init(&local->cells.starts, context->base);
+    chores_init(&local->cells.removals, context->base);
     cgroups_open(&local->cells.host.cgroups, context->is_standalone);
     *provider = &local->provider;
     return OK;

@@ -1,6 +1,8 @@
 #include "control-plane/providers/local/spawn.h"
 
 #include <fcntl.h>
+#include <limits.h>
+#include <pthread.h>
 #include <signal.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -12,10 +14,19 @@
 
 #define EXIT_NOT_STARTED 127
 
+/*
+ * Gives this thread a table of descriptors of its own, with only the program's in it. The kernel
+ * then copies none above the highest of those, where a fork would copy six for each cell.
+ */
 static RESULT arrange_descriptors(const struct spawn *spawn)
 {
     int moved[SPAWN_FDS_MAX];
+    int highest = 0;
 
+    for (int i = 0; i < spawn->fd_count; i++)
+        highest = spawn->fds[i] > highest ? spawn->fds[i] : highest;
+    if (close_range((unsigned)highest + 1, UINT_MAX, CLOSE_RANGE_UNSHARE) != 0)
+        return fail_system("cannot set descriptors apart for the cell");
     for (int i = 0; i < spawn->fd_count; i++) {
         moved[i] = fcntl(spawn->fds[i], F_DUPFD, spawn->fd_count);
         if (moved[i] < 0)
@@ -52,7 +63,6 @@ static RESULT run_program(const struct spawn *spawn, pid_t parent)
 {
     char *const no_environment[] = {NULL};
 
-    TRY(arrange_descriptors(spawn));
     if (setsid() < 0 || chdir(spawn->folder) != 0)
         return fail_system("cannot enter the cell's folder");
 
@@ -81,8 +91,9 @@ static RESULT run_program(const struct spawn *spawn, pid_t parent)
 __attribute__((noinline)) static _Noreturn void run_child(const struct spawn *spawn, pid_t parent)
 {
     result outcome = run_program(spawn, parent);
-    const char *cause = strerrordesc_np(outcome.os_error);
-    const char *words[] = {spawn->name, ": ", outcome.what, ": ", cause ? cause : "", "\n"};
+    const char *cause = outcome.os_error != 0 ? strerrordesc_np(outcome.os_error) : NULL;
+    const char *words[] = {spawn->name,        ": ", outcome.what, cause ? ": " : "",
+                           cause ? cause : "", "\n"};
 
     for (size_t i = 0; i < COUNT(words); i++)
         if (failed(file_write_all(STDERR_FILENO, span_of_text(words[i]))))
@@ -103,24 +114,55 @@ static pid_t start_child(const struct spawn *spawn)
     return pid;
 }
 
-result spawn_process(const struct spawn *spawn, struct process *process)
+struct start {
+    const struct spawn *spawn;
+    pid_t pid;
+    result outcome;
+};
+
+static void *start_on_thread(void *argument)
 {
+    struct start *start = argument;
+
+    start->outcome = arrange_descriptors(start->spawn);
+    if (failed(start->outcome))
+        return NULL;
+    start->pid = start_child(start->spawn);
+    if (start->pid < 0)
+        start->outcome = fail_system("cannot start a process");
+    return NULL;
+}
+
+static RESULT start_process(const struct spawn *spawn, pid_t *pid)
+{
+    struct start start = {.spawn = spawn};
+    pthread_t thread = 0;
     sigset_t all;
     sigset_t before;
+
+    /* No handler of ours may run on that thread, or in the child. */
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before);
+    const int error = pthread_create(&thread, NULL, start_on_thread, &start);
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    errno = error;
+    if (error != 0)
+        return fail_system("cannot start a process");
+    REQUIRE(pthread_join(thread, NULL) == 0);
+    *pid = start.pid;
+    return start.outcome;
+}
+
+result spawn_process(const struct spawn *spawn, struct process *process)
+{
+    pid_t pid = 0;
 
     for (int i = 0; i < spawn->fd_count; i++)
         if (spawn->fds[i] < 0)
             return fail_system("cannot open a descriptor for the cell");
+    TRY(start_process(spawn, &pid));
 
-    /* No handler of ours may run in the child. */
-    sigfillset(&all);
-    sigprocmask(SIG_SETMASK, &all, &before);
-    pid_t pid = start_child(spawn);
-    result outcome = pid < 0 ? fail_system("cannot start a process") : OK;
-    sigprocmask(SIG_SETMASK, &before, NULL);
-    TRY(outcome);
-
-    outcome = process_hold_own(process, pid);
+    const result outcome = process_hold_own(process, pid);
     if (outcome.code == ERR_SYSTEM) {
         (void)kill(-pid, SIGKILL);
         (void)kill(pid, SIGKILL);

@@ -20,8 +20,8 @@ struct spawn {
     uid_t real_user; /* with user: the real uid, which lets it signal that user's processes */
 
     /*
-     * If set, this runs in the child before it changes user. The child borrows our memory while we
-     * wait, so this must allocate nothing. If it may be slow, or needs memory of its own, set
+     * If set, this runs in the child before it changes user. The child borrows our memory while
+     * the calling thread waits, so this must allocate nothing. If it needs memory of its own, set
      * needs_fork.
      */
     result (*prepare)(const void *argument);

@@ -59,28 +59,44 @@ static void on_report(evutil_socket_t fd, UNUSED short why, void *argument)
         start_sidecar_when_due(cell);
 }
 
-static RESULT begin(struct local_cell *cell)
+static result start_bwrap(void *argument)
 {
+    struct local_cell *cell = argument;
+    struct started *started = &cell->started;
+
     TRY(programs_prepare(&cell->setup));
-    TRY(programs_start_bwrap(&cell->setup, &cell->processes[ROLE_BWRAP], &cell->report,
-                             &cell->launcher_output));
+    return programs_start_bwrap(&cell->setup, &started->bwrap, &started->report, &started->output);
+}
+
+static void on_bwrap_started(void *argument, result outcome)
+{
+    struct local_cell *cell = argument;
+
+    cell->processes[ROLE_BWRAP] = cell->started.bwrap;
+    cell->started.bwrap = (struct process){0};
+    cell->report = fd_take(&cell->started.report);
+    cell->launcher_output = fd_take(&cell->started.output);
     local_cell_watch(cell, ROLE_BWRAP);
-    cell->reported = event_new(cell->cells->base, cell->report, EV_READ, on_report, cell);
-    REQUIRE(cell->reported && event_add(cell->reported, NULL) == 0);
-    return OK;
+    if (!failed(outcome)) {
+        cell->reported = event_new(cell->cells->base, cell->report, EV_READ, on_report, cell);
+        REQUIRE(cell->reported && event_add(cell->reported, NULL) == 0);
+    }
+    if (!local_state_is_live(cell->state))
+        local_cell_resume_ending(cell);
+    else if (failed(outcome))
+        local_cell_fail(cell, "provision_failed", outcome);
 }
 
 void local_startup_create(struct local_cells *cells, const char *cell_id, struct cell_spec *spec)
 {
+    static const struct chore_steps steps = {start_bwrap, on_bwrap_started};
     struct local_cell *cell = local_cell_new(cells, cell_id);
     SCOPED(text_drop) char *provider_cell_id = text_format(PROVIDER_ID_PREFIX "%s", cell->id);
 
     cell->setup.spec = spec_share(spec);
-    result outcome = begin(cell);
-    if (failed(outcome))
-        local_cell_fail(cell, "provision_failed", outcome);
-    else
-        cells->events->created(cells->owner, cell->id, provider_cell_id);
+    /* The pool knows the name already, and takes this as its cue for `start`. */
+    cells->events->created(cells->owner, cell->id, provider_cell_id);
+    chore_start(&cell->chore, &cells->starts, &steps, cell);
 }
 
 void local_startup_start(struct local_cell *cell)

@@ -10,7 +10,8 @@
 
 #include "control-plane/providers/local/cell.h"
 
-/* Starts bubblewrap, and sends `created` or `faulted`. */
+/* Begins to start bubblewrap, and sends `created`. If that fails, now or later, it sends `faulted`.
+ */
 void local_startup_create(struct local_cells *cells, const char *cell_id, struct cell_spec *spec);
 
 /* Lets the cell have its sidecar. It sends `verified` or `faulted`, now or once PID 1 exists. */

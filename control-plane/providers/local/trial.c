@@ -59,7 +59,7 @@ static void await_exit(const struct process *process)
 }
 
 /* The trial's folder is named as a cell's is, so one left behind is removed as an orphan. */
-static RESULT run_trial(const struct host *host, struct cell_spec *spec, char said[TAIL_SIZE])
+static bool run_trial(const struct host *host, struct cell_spec *spec, char said[TAIL_SIZE])
 {
     char id[UUID_SIZE];
     uuid_generate(id);
@@ -80,10 +80,12 @@ static RESULT run_trial(const struct host *host, struct cell_spec *spec, char sa
     output_read_tail(output, said);
     if (!failed(outcome) && programs_status(folder, STATUS_EXIT_CODE) != 0)
         outcome = fail(ERR_UNAVAILABLE, "the launcher did not run");
+    if (failed(outcome) && *said == '\0')
+        text_copy(said, TAIL_SIZE, result_text(outcome));
     if (failed(upper_remove_folder(host->images, folder, &(struct problem){0})) ||
         failed(cgroup_remove(folder)) || failed(tree_remove(folder)))
         LOG(LOG_WARN, "local_cleanup_waiting", log_text("cell_id", id));
-    return outcome;
+    return !failed(outcome);
 }
 
 static RESULT check_program(const char *path, bool changes_user, struct problem *problem)
@@ -112,11 +114,10 @@ static RESULT try_spec(const struct host *host, struct cell_spec *spec, struct p
 {
     char said[TAIL_SIZE];
 
-    result outcome = run_trial(host, spec, said);
-    if (!failed(outcome))
+    if (run_trial(host, spec, said))
         return OK;
-    return complain(problem, ERR_UNAVAILABLE, "cells cannot be isolated: %s. %s",
-                    *said ? said : result_text(outcome), advise(said));
+    return complain(problem, ERR_UNAVAILABLE, "cells cannot be isolated: %s. %s", said,
+                    advise(said));
 }
 
 result trial_check(struct trials *trials, const struct host *host, const struct pool_config *pool,

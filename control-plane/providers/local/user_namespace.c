@@ -20,10 +20,13 @@ static int wait_to_be_killed(void *parent)
 }
 
 static RESULT write_map(pid_t member, const char *name, unsigned inside, unsigned outside,
-                        unsigned count)
+                        const struct id_mapping *ids)
 {
     SCOPED(text_drop) char *path = text_format("/proc/%d/%s", member, name);
-    SCOPED(text_drop) char *map = text_format("%u %u %u", inside, outside, count);
+    SCOPED(text_drop) char *run = text_format("%u %u %u\n", inside, outside, ids->count);
+    SCOPED(text_drop)
+    char *both = text_format("%s%u %u 1\n", run, inside + ids->count, outside + ids->count);
+    const char *map = ids->has_one_more ? both : run;
 
     return reword(kernel_write(path, map), "cannot map the ids of a user namespace");
 }
@@ -32,8 +35,8 @@ static RESULT map_and_open(pid_t member, const struct id_mapping *ids, int *name
 {
     SCOPED(text_drop) char *path = text_format("/proc/%d/ns/user", member);
 
-    TRY(write_map(member, "uid_map", ids->inside.user, ids->outside.user, ids->count));
-    TRY(write_map(member, "gid_map", ids->inside.group, ids->outside.group, ids->count));
+    TRY(write_map(member, "uid_map", ids->inside.user, ids->outside.user, ids));
+    TRY(write_map(member, "gid_map", ids->inside.group, ids->outside.group, ids));
     *namespace_fd = open(path, O_RDONLY | O_CLOEXEC);
     return *namespace_fd >= 0 ? OK : fail_system("cannot open a user namespace");
 }

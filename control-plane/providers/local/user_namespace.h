@@ -17,6 +17,7 @@ struct id_mapping {
     struct id_pair inside; /* the first ids, as the new namespace knows them */
     struct id_pair outside;
     unsigned count;
+    bool has_one_more; /* the id that follows the run, which is a run of its own further out */
 };
 
 /* Our effective user owns the new namespace, and the kernel charges its quotas to that user. */
