@@ -6,5 +6,6 @@ $(BUILD)/ampoule.a: $(call objects,$(CLI) $(CONTROL_PLANE))
 	@rm -f $@
 	$(call show,AR,$@) $(AR) qcs $@ $^
 
+# The loader looks each symbol up in one library after another, and most are the C library's.
 $(BUILD)/ampoule: $(call objects,cli/main.c) $(BUILD)/ampoule.a
-	$(call link,-pie $(AMPOULE_LIBS))
+	$(call link,-pie -lc $(AMPOULE_LIBS))

@@ -73,7 +73,7 @@ static void list_commands(int fd)
                 "version.\n");
 }
 
-int main(int argc, char **argv)
+static int run_command_line(int argc, char **argv)
 {
     json_setup();
     result prepared = prepare_process();
@@ -104,4 +104,13 @@ int main(int argc, char **argv)
     }
     say("there is no command %s%s (see ampoule --help)", name, suggestion.hint);
     return EXIT_USAGE;
+}
+
+/* The libraries would take a millisecond to free what the kernel is about to. */
+int main(int argc, char **argv)
+{
+    const int exit_code = run_command_line(argc, argv);
+
+    (void)fflush(NULL);
+    quick_exit(exit_code);
 }

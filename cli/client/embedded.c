@@ -52,7 +52,8 @@ static int serve_in_child(struct server_options options)
         bool served = !failed(server_run(&options, &problem));
         if (!served)
             say("%s", problem.text);
-        exit(served ? EXIT_SUCCESS : EXIT_FAILURE);
+        /* The command waits for this, and the libraries' farewells take over a millisecond. */
+        quick_exit(served ? EXIT_SUCCESS : EXIT_FAILURE);
     }
     if (server < 0)
         say("%s", result_text(fail_system("cannot start the control plane")));
@@ -180,8 +181,16 @@ result embedded_start(struct embedded *embedded, const struct embedded_options *
     *embedded = (struct embedded){.supervisor = supervisor, .lifeline = lifeline[1]};
     fd_drop(&ready[1]);
     fd_drop(&lifeline[0]);
-    FILE *stream = fdopen(ready[0], "r");
-    REQUIRE(stream != NULL);
+    embedded->ready = fdopen(ready[0], "r");
+    REQUIRE(embedded->ready != NULL);
+    return OK;
+}
+
+result embedded_await(struct embedded *embedded, struct problem *problem)
+{
+    FILE *stream = embedded->ready;
+
+    embedded->ready = NULL;
     embedded->token_path = read_field(stream, '\0');
     embedded->url = read_field(stream, '\n');
     (void)fclose(stream);

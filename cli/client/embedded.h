@@ -10,6 +10,7 @@
  */
 #pragma once
 
+#include <stdio.h>
 #include <sys/types.h>
 
 #include "shared/util/json.h"
@@ -31,6 +32,7 @@ struct embedded_options {
 struct embedded {
     pid_t supervisor; /* 0 if there is none */
     int lifeline;
+    FILE *ready; /* where the next two come from, until they have come */
     char *url;
     char *token_path;
 };
@@ -38,6 +40,9 @@ struct embedded {
 /* This forks, so call it before any thread is started. Call embedded_stop even if it fails. */
 RESULT embedded_start(struct embedded *embedded, const struct embedded_options *options,
                       struct problem *problem);
+
+/* Call it after a start that has succeeded. It waits until the server listens. */
+RESULT embedded_await(struct embedded *embedded, struct problem *problem);
 
 /*
  * Waits for the cleanup. Returns false if something may be left, and the supervisor has said why.

@@ -10,6 +10,7 @@
 #include "control-plane/config/load.h"
 #include "control-plane/config/tls.h"
 #include "control-plane/server/state.h"
+#include "shared/credential/digest.h"
 #include "shared/credential/token.h"
 #include "shared/util/formats.h"
 #include "shared/util/members.h"
@@ -144,6 +145,10 @@ static RESULT use_embedded(struct session *session, const struct embedded_option
 {
     TRY(embedded_start(&session->embedded, options, problem));
     session->endpoint.is_embedded = true;
+    /* The libraries take milliseconds to start, which they may as well do while the server does. */
+    (void)curl_global_init(CURL_GLOBAL_DEFAULT);
+    (void)digest_of(span_of_text(""));
+    TRY(embedded_await(&session->embedded, problem));
     TRY(use_url(session, session->embedded.url, problem));
     return load_token(session, session->embedded.token_path, problem);
 }

@@ -83,6 +83,8 @@ static int serve_embedded(const struct arguments *arguments)
     pool.pool_keys = processes > 0 ? keys : NULL;
     result outcome = embedded_start(&embedded, &pool, &problem);
     if (!failed(outcome))
+        outcome = embedded_await(&embedded, &problem);
+    if (!failed(outcome))
         outcome = lend(&embedded, parent, &problem);
     const bool is_clean = embedded_stop(&embedded);
     const int exit_code = command_exit_code(outcome, &problem);

@@ -140,10 +140,9 @@ static RESULT complete_options(struct init_options *options, struct problem *pro
     return OK;
 }
 
-static RESULT record_made(struct made *made, const char *path)
+static void record_made(struct made *made, const char *path)
 {
     made->paths[made->count++] = text_clone(path);
-    return tree_sync_parent(path);
 }
 
 static RESULT make_folders(struct made *made, const char *dir, struct problem *problem)
@@ -152,10 +151,12 @@ static RESULT make_folders(struct made *made, const char *dir, struct problem *p
         if (dir[length] != '/' && dir[length] != '\0')
             continue;
         SCOPED(text_drop) char *path = text_format("%.*s", (int)length, dir);
-        if (mkdir(path, 0700) == 0)
-            TRY(complain_about(problem, path, record_made(made, path)));
-        else if (errno != EEXIST)
+        if (mkdir(path, 0700) == 0) {
+            record_made(made, path);
+            TRY(complain_about(problem, path, tree_sync_parent(path)));
+        } else if (errno != EEXIST) {
             return complain_about(problem, path, fail_system("cannot make the folder"));
+        }
     }
     return OK;
 }
@@ -165,7 +166,7 @@ static RESULT write_new(struct made *made, const char *path, mode_t mode, struct
     SCOPED(fd_drop) int fd = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode);
     if (fd < 0)
         return fail_system("cannot create the file");
-    TRY(record_made(made, path));
+    record_made(made, path);
     TRY(file_write_all(fd, text));
     return fsync(fd) == 0 ? OK : fail_system("cannot flush the file");
 }
@@ -194,7 +195,7 @@ static RESULT make_all(struct made *made, const char *dir, const struct init_opt
         buffer_append(&line, span_of_text("\n"));
         TRY(make_file(made, dir, secret_files[i].name, 0600, buffer_span(&line), problem));
     }
-    return OK;
+    return complain_about(problem, dir, tree_sync(dir));
 }
 
 result config_init(const char *dir, const struct init_options *options, struct problem *problem)

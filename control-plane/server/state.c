@@ -4,12 +4,40 @@
 
 #include "control-plane/backup/format.h"
 #include "shared/util/file.h"
+#include "shared/util/latch.h"
 
 /* SQLite gives its WAL the mode of the database, which it would create readable by all. */
 static RESULT make_private_file(const char *path)
 {
     SCOPED(fd_drop) int fd = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
     return fd >= 0 || errno == EEXIST ? OK : fail_system("cannot create");
+}
+
+/* On a first start the store and the keys each take milliseconds to make, so both go on at once. */
+struct key_loading {
+    const char *folder;
+    struct state *state;
+    result outcome;
+    struct problem problem;
+};
+
+static void *load_keys(void *argument)
+{
+    struct key_loading *keys = argument;
+
+    keys->outcome = receipt_key_load(keys->folder, &keys->state->receipt_key, &keys->problem);
+    if (!failed(keys->outcome))
+        keys->outcome =
+            link_certificate_load(keys->folder, &keys->state->certificate, &keys->problem);
+    return NULL;
+}
+
+static RESULT open_store(const char *database, struct state *state, struct problem *problem)
+{
+    TRY(complain_about(problem, database, make_private_file(database)));
+    TRY(store_open(database, &state->store, problem));
+    return complain_about(problem, database,
+                          store_installation(state->store, &state->installation));
 }
 
 result state_open(const char *folder, struct state *state, struct problem *problem)
@@ -23,11 +51,15 @@ result state_open(const char *folder, struct state *state, struct problem *probl
                         "%s is a backup, which knows nothing of the cells that were used after it; "
                         "give it to `ampoule restore`",
                         database);
-    TRY(complain_about(problem, database, make_private_file(database)));
-    TRY(store_open(database, &state->store, problem));
-    TRY(complain_about(problem, database, store_installation(state->store, &state->installation)));
-    TRY(receipt_key_load(folder, &state->receipt_key, problem));
-    return link_certificate_load(folder, &state->certificate, problem);
+
+    struct key_loading keys = {.folder = folder, .state = state};
+    const pthread_t loader = thread_start(load_keys, &keys);
+    const result opened = open_store(database, state, problem);
+    REQUIRE(pthread_join(loader, NULL) == 0);
+    TRY(opened);
+    if (failed(keys.outcome))
+        *problem = keys.problem;
+    return keys.outcome;
 }
 
 void state_drop(struct state *state)

@@ -7,6 +7,7 @@
  */
 #include <fcntl.h>
 #include <stdatomic.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
@@ -36,9 +37,16 @@ __attribute__((constructor)) static void map_board(void)
     close(fd);
 }
 
-/* NOLINTBEGIN(*reserved-identifier,*identifier-naming): the sanitizers look for these names */
+/* NOLINTBEGIN(*reserved-identifier,*identifier-naming): these names are the sanitizers' */
 void __sanitizer_on_print(const char *text);
 const char *__ubsan_default_options(void);
+void __lsan_do_leak_check(void);
+
+/* `ampoule` ends by quick_exit, at which nothing would look for leaks. */
+__attribute__((constructor)) static void check_leaks_at_quick_exit(void)
+{
+    (void)at_quick_exit(__lsan_do_leak_check);
+}
 
 void __sanitizer_on_print(const char *text)
 {
