@@ -81,6 +81,10 @@ static void record(struct batch *batch, const struct task *task, const struct at
     report_progress(&batch->report);
 }
 
+/*
+ * A task waits for the proof that the last one's cell is gone. Otherwise it could meet that cell's
+ * processes, and their locks or their memory could change its verdict.
+ */
 static void *work(void *argument)
 {
     struct batch *batch = argument;

@@ -4,6 +4,7 @@ import base64
 import gzip
 import json
 import os
+import tempfile
 
 import pytest
 from support.basics import PATIENCE, wait_for
@@ -16,6 +17,17 @@ GOOD = b'{"id": "1", "argv": ["true"]}\n'
 def earlier(task_id, **fields):
     result = {"id": task_id, "exit_code": 0, "stdout": "earlier", "provider_absent": True}
     return json.dumps(result | fields) + "\n"
+
+
+def test_a_task_never_meets_what_the_last_one_of_its_job_left_running(cli):
+    with tempfile.NamedTemporaryFile(dir="/var/tmp") as lock:
+        os.chmod(lock.name, 0o644)
+        # Its memory keeps the holder of the lock alive for a while after it is killed.
+        hog = "import os, time; b = b'1' * 10**8; os.close(1); os.close(2); time.sleep(600)"
+        script = f'exec 9<{lock.name}; flock -n 9 && : $(python3 -c "{hog}" 2>&1 &)'
+        tasks = cli.write_tasks([shell(str(number), script) for number in range(6)])
+        done = cli("batch", tasks, "--jobs", "1", "--mount", lock.name)
+    assert [each["exit_code"] for each in by_id(done.stdout).values()] == [0] * 6
 
 
 def test_each_task_gets_a_fresh_cell_and_its_own_exit_code(any_cli):
