@@ -12,6 +12,7 @@ from support.basics import ROOT
 
 from bench import (
     claims,
+    cost,
     crowd,
     egress,
     footprint,
@@ -51,6 +52,7 @@ BENCHMARKS = {
     "gvisor-rate": Benchmark(pod_rate.measure_gvisor, 48, "cells", needs_cluster=True),
     "resident": Benchmark(resident.measure, 200, "cells"),
     "claims": Benchmark(claims.measure, 20_000, "claims"),
+    "cost": Benchmark(cost.measure, 200, "cells"),
     "humaneval": Benchmark(humaneval.measure, 164, "tasks"),
     "history": Benchmark(history.measure, 1_000_000, "past cells"),
     "idle": Benchmark(footprint.measure_idle, 1000, "cells"),

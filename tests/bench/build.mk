@@ -9,9 +9,10 @@ BENCH_RUN = env AMPOULE_BUILD=$(abspath $(BUILD)) PYTHONPATH=tests TMPDIR="$${TM
 TEST_HELPERS += $(BENCH_TIMER)
 PYTHON_TYPED += $(wildcard tests/bench/*.py)
 
-$(BENCH_TIMER): $(call objects,$(sort $(wildcard tests/bench/timer/*.c))) $(BUILD)/ampoule.a
+$(BENCH_TIMER): $(call objects,$(sort $(wildcard tests/bench/timer/*.c)) launcher/nettle/gcm.c) \
+                $(BUILD)/ampoule.a
 	@mkdir -p $(@D)
-	$(call link,-pie -lsqlite3 -lcurl -lcrypto -lmbedcrypto -ljansson)
+	$(call link,-pie -lsqlite3 -lcurl -lcrypto -lmbedcrypto -lnettle -ljansson)
 
 .PHONY: bench bench-k8s
 bench:

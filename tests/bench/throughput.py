@@ -8,7 +8,7 @@ import time
 from collections import defaultdict
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 
 from support.client import Lease
 from support.server import Server
@@ -43,11 +43,14 @@ def copy_over_loopback(content: bytes, times: list[float]) -> None:
 
 
 def move_through_cell(lease: Lease, content: bytes, times: Times) -> None:
+    # Memory that is touched for the first time would take Python as long as the whole download.
+    room = bytearray(b"\1") * (len(content) + 1)
     with timed(times["File upload"]):
         lease.request("PUT", "/files?path=data", content).expect(200)
-    with timed(times["File download"]):
-        download = lease.request("GET", "/files?path=data")
-    assert download.body == content, "the file came back changed"
+    with timed(times["File download"]), closing(lease.send("GET", "/files?path=data")) as download:
+        answer = download.getresponse()
+        size = answer.readinto(room)
+    assert answer.status == 200 and room[:size] == content, "the file came back changed"
 
     with timed(times["Streamed output"]):
         command = {"argv": ["cat", "data"], "stream_output": True}
@@ -62,12 +65,13 @@ def measure(run: Run) -> list[Row]:
     content = b"".join(random.randbytes(MIB) for _ in range(run.size))
     times: Times = defaultdict(list)
     plain: list[float] = []
-    cipher: list[float] = []
+    ciphers: Times = defaultdict(list)
     with running(Server([full_pool(1)])) as server, timer_for(server.url) as timer:
         lease = server.tenant.claim(lease_seconds=3600)
         for _ in range(ROUNDS):
             copy_over_loopback(content, plain)
-            cipher.append(timer.cipher(len(content)))
+            for name, took in timer.cipher(len(content)).items():
+                ciphers[name].append(took)
             with run.profiler.recording():
                 move_through_cell(lease, content, times)
 
@@ -80,10 +84,9 @@ def measure(run: Run) -> list[Row]:
         measure = f"{way}, against {name}"
         return Row(measure, rates(times[way]), rates(baseline), f"{share:.2f}", reach)
 
+    files = "File upload", "File download"
     return [
-        *(
-            against("the cipher alone", cipher, f"File {way}", 0.8)
-            for way in ("upload", "download")
-        ),
+        *(against("the cipher alone", ciphers["channel"], way, 0.8) for way in files),
+        *(against("ChaCha20 alone", ciphers["chacha"], way) for way in files),
         *(against("plain TCP", plain, way) for way in times),
     ]

@@ -99,8 +99,8 @@ class Timer:
     def floor(self) -> dict[str, float]:
         return {part: seconds(took) for part, took in self.run("floor").items()}
 
-    def cipher(self, size: int) -> float:
-        return seconds(self.run("cipher", bytes=size)["took"])
+    def cipher(self, size: int) -> dict[str, float]:
+        return {name: seconds(took) for name, took in self.run("cipher", bytes=size).items()}
 
     def bare_claims(self, claim_ids: Sequence[str], batch: int) -> list[float]:
         """The time of each transaction."""

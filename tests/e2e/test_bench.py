@@ -30,6 +30,7 @@ def test_each_benchmark_prints_its_row():
         "latency": "against the floor",
         "python": "through http.client",
         "resident": "against a cold Python",
+        "cost": "a cell's whole life",
         "history": "with 2 past",
         "idle": "CPU of 2 idle cells",
         "lives": "after 10 lives",
