@@ -345,19 +345,22 @@ def test_a_pods_rules_outlive_each_restart_but_not_the_pod(installed, hosts):
     download.send_head("HTTP/1.1 200 OK", "Content-Length: 19", body="before")
 
     def runs_commands():
-        return lease.request("POST", "/commands", {"argv": ["true"]}).status == 200
+        with contextlib.suppress(ConnectionRefusedError):  # the Service follows its pod late
+            return lease.request("POST", "/commands", {"argv": ["true"]}).status == 200
 
     def interruptions():
         return installed.tenant.get(lease.path + "/egress").expect(200)["interruptions"]
 
-    def restarts():
-        return installed.own_pod("ampoule")["status"]["containerStatuses"][0]["restartCount"]
+    def is_ready_again():
+        """It answers sooner than that, until the Service learns that it was not ready."""
+        status = installed.own_pod("ampoule")["status"]["containerStatuses"][0]
+        return status["restartCount"] > 0 and status["ready"]
 
     cluster.kill_container(
         installed.own, installed.own_pod("ampoule")["metadata"]["name"], "ampoule"
     )
     download.send(" during")
-    wait_for(restarts, "the control plane to start again")
+    wait_for(is_ready_again, "the control plane to start again")
     installed.wait_until_serving()
     wait_for(runs_commands, "the link and the gateway")
     download.send(" after")
