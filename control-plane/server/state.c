@@ -1,6 +1,7 @@
 #include "control-plane/server/state.h"
 
 #include <fcntl.h>
+#include <unistd.h>
 
 #include "control-plane/backup/format.h"
 #include "shared/util/file.h"
@@ -13,7 +14,20 @@ static RESULT make_private_file(const char *path)
     return fd >= 0 || errno == EEXIST ? OK : fail_system("cannot create");
 }
 
-/* On a first start the store and the keys each take milliseconds to make, so both go on at once. */
+static RESULT open_store(const char *database, struct state *state, struct problem *problem)
+{
+    TRY(complain_about(problem, database, make_private_file(database)));
+    TRY(store_open(database, &state->store, problem));
+    return complain_about(problem, database,
+                          store_installation(state->store, &state->installation));
+}
+
+static RESULT load_keys(const char *folder, struct state *state, struct problem *problem)
+{
+    TRY(receipt_key_load(folder, &state->receipt_key, problem));
+    return link_certificate_load(folder, &state->certificate, problem);
+}
+
 struct key_loading {
     const char *folder;
     struct state *state;
@@ -21,23 +35,27 @@ struct key_loading {
     struct problem problem;
 };
 
-static void *load_keys(void *argument)
+static void *load_keys_on_thread(void *argument)
 {
     struct key_loading *keys = argument;
 
-    keys->outcome = receipt_key_load(keys->folder, &keys->state->receipt_key, &keys->problem);
-    if (!failed(keys->outcome))
-        keys->outcome =
-            link_certificate_load(keys->folder, &keys->state->certificate, &keys->problem);
+    keys->outcome = load_keys(keys->folder, keys->state, &keys->problem);
     return NULL;
 }
 
-static RESULT open_store(const char *database, struct state *state, struct problem *problem)
+/* A new store and new keys each take milliseconds to make, so both are made at once. */
+static RESULT make_state(const char *folder, const char *database, struct state *state,
+                         struct problem *problem)
 {
-    TRY(complain_about(problem, database, make_private_file(database)));
-    TRY(store_open(database, &state->store, problem));
-    return complain_about(problem, database,
-                          store_installation(state->store, &state->installation));
+    struct key_loading keys = {.folder = folder, .state = state};
+    const pthread_t loader = thread_start(load_keys_on_thread, &keys);
+    const result opened = open_store(database, state, problem);
+
+    REQUIRE(pthread_join(loader, NULL) == 0);
+    TRY(opened);
+    if (failed(keys.outcome))
+        *problem = keys.problem;
+    return keys.outcome;
 }
 
 result state_open(const char *folder, struct state *state, struct problem *problem)
@@ -51,15 +69,12 @@ result state_open(const char *folder, struct state *state, struct problem *probl
                         "%s is a backup, which knows nothing of the cells that were used after it; "
                         "give it to `ampoule restore`",
                         database);
+    if (access(database, F_OK) != 0)
+        return make_state(folder, database, state, problem);
 
-    struct key_loading keys = {.folder = folder, .state = state};
-    const pthread_t loader = thread_start(load_keys, &keys);
-    const result opened = open_store(database, state, problem);
-    REQUIRE(pthread_join(loader, NULL) == 0);
-    TRY(opened);
-    if (failed(keys.outcome))
-        *problem = keys.problem;
-    return keys.outcome;
+    /* A store that is refused gets no new keys, which could be taken for its own. */
+    TRY(open_store(database, state, problem));
+    return load_keys(folder, state, problem);
 }
 
 void state_drop(struct state *state)

@@ -212,6 +212,24 @@ def test_a_second_control_plane_on_the_same_state_is_refused_and_harms_nothing(s
     assert [server.tenant.claim().cell_id] == ready
 
 
+def test_a_store_that_is_refused_gets_no_keys(serve):
+    server = serve(pool(warm=0))
+    server.stop()
+    keys = [server.state_dir / name for name in ("receipt.key", "link.pem")]
+    database = server.state_dir / "ampoule.db"
+    for key in keys:
+        key.unlink()
+    whole = database.read_bytes()
+    database.write_text("some text\n" * 100)
+
+    assert "not a database" in server.fail_to_start()
+    assert not any(key.exists() for key in keys)
+
+    database.write_bytes(whole)
+    server.start()
+    assert all(key.exists() for key in keys)
+
+
 def test_a_newer_schema_is_refused_and_left_as_it_was(serve):
     server = serve(pool(warm=0))
     lease = server.tenant.claim()
