@@ -9,4 +9,4 @@ echo 42 >in
 "$ampoule" run --allow example.org --copy-in in --artifact out -- cp in out
 [[ $(<artifacts/out) == 42 ]] || { echo "The file has changed on its way." >&2 && exit 1; }
 "$ampoule" audit >report || { cat report && exit 1; }
-echo "Ampoule builds and runs on Ubuntu 22.04."
+echo "$1 runs cells, and passes its audit."
