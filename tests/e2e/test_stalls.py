@@ -6,6 +6,7 @@ import shutil
 import signal
 import subprocess
 import time
+from pathlib import Path
 
 import pytest
 from support.backups import query
@@ -304,34 +305,85 @@ def test_a_trial_is_no_stray_and_a_shutdown_leaves_nothing_of_it(cli, serve):
     server.config["pools"] = []
 
 
+@contextlib.contextmanager
+def stuck_mounts(mishaps):
+    mishaps.set(is_mounting_stuck=1)
+    try:
+        yield
+    finally:
+        mishaps.set(is_mounting_stuck=0)
+
+
+def folders_of_cells(server):
+    return {folder.name for folder in (server.state_dir / "local").iterdir()}
+
+
+def wait_for_stuck_starts(server, count):
+    """Each is then a child of the server that has not become bubblewrap."""
+
+    def names():
+        tasks = Path(f"/proc/{server.process.pid}/task").iterdir()
+        pids = [pid for task in tasks for pid in (task / "children").read_text().split()]
+        return [Path(f"/proc/{pid}/comm").read_text() for pid in pids]
+
+    def have_begun():
+        with contextlib.suppress(FileNotFoundError, ProcessLookupError):
+            return names().count("ampoule\n") == count
+
+    wait_for(have_begun, "the starts")
+
+
+only_root_waits = pytest.mark.skipif(os.geteuid() != 0, reason="others can kill every start")
+
+
+@only_root_waits
 def test_a_crowd_of_new_cells_whose_mounts_hang_holds_up_nothing_else(serve):
     server = serve(pool(target=25, warm=0, max_provisioning=24))
     mishaps = Mishaps(server)
     lease = server.tenant.claim()
 
-    def starting():
-        return {folder.name for folder in (server.state_dir / "local").iterdir()} - {lease.cell_id}
-
-    mishaps.set(is_mounting_stuck=1)
-    try:
+    with stuck_mounts(mishaps):
         server.apply(pools=[pool(target=25, warm=24, max_provisioning=24)])
-        wait_for(lambda: len(starting()) >= 16, "the first starts")
+        wait_for_stuck_starts(server, 24)  # which is more than may begin at once
         assert lease.run("echo", "served")["stdout"] == "served\n"
-        assert len(starting()) == 16 and cell_ids(server, phase="ready") == []
+        stuck_ids = cell_ids(server, phase="provisioning")
 
-        begun = starting()
-        stopped_ids = cell_ids(server, phase="provisioning")
         server.apply(pools=[pool(target=25, warm=0, max_provisioning=24)])
-        for cell_id in set(stopped_ids) - begun:
-            wait_for_cell(server, cell_id, provider_absent=True)
-        for cell_id in begun:
+        for cell_id in stuck_ids:
             assert not wait_for_cell(server, cell_id, phase="stopping")["provider_absent"]
-    finally:
-        mishaps.set(is_mounting_stuck=0)
-    assert len(stopped_ids) == 24
-    for cell_id in stopped_ids:
+    assert len(stuck_ids) == 24
+    for cell_id in stuck_ids:
         wait_for_cell(server, cell_id, provider_absent=True)
-    assert starting() == set()
+    assert folders_of_cells(server) == {lease.cell_id}
+
+
+def test_a_start_that_hangs_on_one_of_the_pools_mounts_is_killed_and_frees_its_slot(serve):
+    mounts = ["/usr/share/doc"]
+    server = serve(pool(warm=0, mounts=mounts))
+
+    with stuck_mounts(Mishaps(server)):
+        server.apply(pools=[pool(warm=1, mounts=mounts)])
+        wait_for_stuck_starts(server, 1)
+        (stuck_id,) = cell_ids(server, phase="provisioning")
+        server.apply(pools=[pool(warm=0, mounts=mounts)])
+        wait_for_cell(server, stuck_id, provider_absent=True)
+        assert folders_of_cells(server) == set()
+
+
+@only_root_waits
+def test_a_start_that_hangs_keeps_no_server_from_ending(serve):
+    server = serve(pool(warm=0))
+
+    with stuck_mounts(Mishaps(server)):
+        server.apply(pools=[pool(warm=1)])
+        wait_for_stuck_starts(server, 1)
+        (stuck_id,) = cell_ids(server, phase="provisioning")
+        server.process.terminate()
+        assert server.process.wait(PATIENCE) == 1
+        assert server.events("local_work_stuck")
+    server.start()
+    wait_for_cell(server, stuck_id, provider_absent=True)
+    assert server.tenant.claim().run("true")["exit_code"] == 0
 
 
 def test_a_suspended_batch_goes_on_where_it_was(cli):

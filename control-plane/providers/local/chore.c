@@ -3,11 +3,16 @@
 #include <event2/event.h>
 #include <stdlib.h>
 #include <sys/eventfd.h>
+#include <unistd.h>
 
 #include "shared/util/latch.h"
+#include "shared/util/log.h"
 
-/* It is enough that a few which hang delay no other, and few enough to leave the loop its turn. */
-#define RUNNING_MAX 16
+/* So few leave the loop its turn. One that is slow may hang for good, and so stops counting. */
+#define COUNTED_MAX 16
+static const struct timeval slow_after = {.tv_sec = 1};
+
+#define LAST_WAIT SECONDS(5)
 
 struct chore {
     TAILQ_ENTRY(chore) entry;
@@ -20,6 +25,7 @@ struct chore {
     struct event *on_end; /* NULL while it waits */
     pthread_t thread;
     int ended; /* a latch */
+    bool is_counted;
 };
 
 void chores_init(struct chores *chores, struct event_base *base)
@@ -37,13 +43,19 @@ static void *run(void *argument)
     return NULL;
 }
 
+static void stop_counting(struct chore *chore)
+{
+    chore->all->counted -= chore->is_counted ? 1 : 0;
+    chore->is_counted = false;
+}
+
 /* Frees the chore, once any thread of it has ended, and gives its outcome. */
 static result take_outcome(struct chore *chore)
 {
     if (chore->on_end != NULL) {
         REQUIRE(pthread_join(chore->thread, NULL) == 0);
         event_free(chore->on_end);
-        chore->all->running--;
+        stop_counting(chore);
     } else {
         TAILQ_REMOVE(&chore->all->waiting, chore, entry);
     }
@@ -65,12 +77,17 @@ static void conclude(struct chore *chore)
 
 static void start_waiting(struct chores *chores);
 
-static void on_end(UNUSED evutil_socket_t fd, UNUSED short why, void *argument)
+static void on_end(UNUSED evutil_socket_t fd, short why, void *argument)
 {
     struct chore *chore = argument;
     struct chores *chores = chore->all;
 
-    conclude(chore);
+    if (why == EV_TIMEOUT) {
+        stop_counting(chore);
+        REQUIRE(event_add(chore->on_end, NULL) == 0);
+    } else {
+        conclude(chore);
+    }
     start_waiting(chores);
 }
 
@@ -87,14 +104,15 @@ static void start(struct chore *chore)
         return;
     }
     TAILQ_REMOVE(&chore->all->waiting, chore, entry);
-    chore->all->running++;
+    chore->all->counted++;
+    chore->is_counted = true;
     chore->on_end = event_new(chore->all->base, chore->ended, EV_READ, on_end, chore);
-    REQUIRE(chore->on_end && event_add(chore->on_end, NULL) == 0);
+    REQUIRE(chore->on_end && event_add(chore->on_end, &slow_after) == 0);
 }
 
 static void start_waiting(struct chores *chores)
 {
-    while (chores->running < RUNNING_MAX && !TAILQ_EMPTY(&chores->waiting))
+    while (chores->counted < COUNTED_MAX && !TAILQ_EMPTY(&chores->waiting))
         /* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): it misses that TAILQ_REMOVE moves the head */
         start(TAILQ_FIRST(&chores->waiting));
 }
@@ -121,6 +139,13 @@ bool chore_cancel(struct chore **holder)
 
 void chore_drop(struct chore **holder)
 {
-    if (*holder != NULL)
-        (void)take_outcome(*holder);
+    if (*holder == NULL)
+        return;
+    if ((*holder)->on_end != NULL && !latch_wait((*holder)->ended, LAST_WAIT)) {
+        LOG(LOG_ERROR, "local_work_stuck",
+            log_text("detail", "a cell's files are still being made or removed; the next start "
+                               "goes on with its cleanup"));
+        _exit(EXIT_FAILURE);
+    }
+    (void)take_outcome(*holder);
 }

@@ -15,7 +15,7 @@ struct event_base;
 /* The chores of one kind. Only some of them run at once, and the others wait in order. */
 struct chores {
     struct event_base *base;
-    size_t running;
+    size_t counted; /* those that run, and are not slow yet */
     TAILQ_HEAD(, chore) waiting;
 };
 
@@ -34,5 +34,8 @@ void chore_start(struct chore **holder, struct chores *chores, const struct chor
 /* Drops the chore if there is one and it has not begun, and tells whether it did. */
 bool chore_cancel(struct chore **holder);
 
-/* For a provider that closes. It waits for work that runs, and does not call `done`. */
+/*
+ * For a provider that closes. It waits for work that runs, and does not call `done`. Work that does
+ * not end can neither be stopped nor have its memory freed, so the process then ends as in a crash.
+ */
 void chore_drop(struct chore **holder);

@@ -362,6 +362,17 @@ static RESULT add_reports(struct invocation *command, const char *folder, int *r
     return OK;
 }
 
+/* A path of the pool's may hang, and only a forked child can be killed before its exec. */
+static bool needs_fork(const struct cell_setup *setup)
+{
+    const struct cell_spec *spec = setup->spec;
+    const bool has_pools_paths =
+        spec->local.root != NULL || json_array_size(spec->local.mounts) > 0;
+
+    return spec->image != NULL ||
+           (setup->host->outer.can_mount && (has_pools_paths || !setup->host->is_root));
+}
+
 result programs_start_bwrap(const struct cell_setup *setup, struct process *bwrap, int *report,
                             int *output)
 {
@@ -386,8 +397,7 @@ result programs_start_bwrap(const struct cell_setup *setup, struct process *bwra
         command.spawn.user = command.spawn.real_user = setup->cell_user;
     command.spawn.prepare = enter_sandbox;
     command.spawn.argument = &sandbox;
-    command.spawn.needs_fork =
-        sandbox.layout.has_image || (host->outer.can_mount && !host->is_root);
+    command.spawn.needs_fork = needs_fork(setup);
     return spawn_process(&command.spawn, bwrap);
 }
 

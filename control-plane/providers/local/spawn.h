@@ -21,8 +21,8 @@ struct spawn {
 
     /*
      * If set, this runs in the child before it changes user. The child borrows our memory while
-     * the calling thread waits, so this must allocate nothing. If it needs memory of its own, set
-     * needs_fork.
+     * the calling thread waits, so this must allocate nothing. If it may hang, or needs memory
+     * of its own, set needs_fork.
      */
     result (*prepare)(const void *argument);
     const void *argument;
