@@ -233,6 +233,11 @@ def test_no_mount_counts_a_setuid_bit_and_only_the_devices_are_devices(local):
     assert {line[4] for line in table if "nodev" not in line[5]} == {*devices, "/dev/pts"}
 
 
+def test_dev_is_a_file_system_of_its_own_and_its_terminals_are_the_cells(local):
+    lease = local(pool()).tenant.claim()
+    assert sh(lease, "find / -xdev -path '/dev/*'; stat -c %U /dev /dev/pts") == "cell\ncell\n"
+
+
 def test_the_hosts_programs_are_opened_with_our_rights_and_not_the_cells(local):
     """Otherwise a program that may be run but not read would not run."""
     server = local(pool())

@@ -99,6 +99,7 @@ def test_it_has_the_files_and_the_masks_that_docker_adds(cells):
     assert sh(lease, "hostname -f; grep -c ip6-localhost /etc/hosts") == "ampoule\n1\n"
     sh(lease, "echo x >> /etc/hosts; echo x > /etc/resolv.conf; test -L /etc/mtab")
     sh(lease, "touch /dev/shm/a /dev/mqueue/q; test -c /dev/null -a -c /dev/pts/ptmx", user="app")
+    assert sh(lease, "chmod 755 /dev/pts; stat -c %u /dev /dev/pts") == "0\n0\n"
     assert sh(lease, "ls /sys/class/net; ls -A /sys/firmware; find /dev -type b") == "lo\n"
     for name in ("acpi", "interrupts", "kcore", "keys", "scsi", "timer_list"):
         assert sh(lease, f"find /proc/{name} -type f 2>/dev/null || true") == ""

@@ -183,12 +183,17 @@ static RESULT add_draft_folder(const struct assembly *assembly, const char *draf
     return bind_as_owner(assembly, draft, ACCESS_WRITE, target);
 }
 
+/* The kernel gives the new folder to our own root, who is nobody in the cell. */
 static RESULT add_terminals(const struct assembly *assembly)
 {
     if (mkdir(OUTER_DRAFT "/pts", 0755) != 0 ||
         mount("devpts", OUTER_DRAFT "/pts", "devpts", MS_NOSUID | MS_NOEXEC,
               "newinstance,ptmxmode=0666,mode=620") != 0)
         return fail_system("cannot mount the cell's terminals");
+    const struct id_pair owner = mounts_act_as((struct id_pair){geteuid(), getegid()});
+    if (chown(OUTER_DRAFT "/pts", owner.user, owner.group) != 0)
+        return fail_system("cannot give the terminals' folder to the cell's user");
+    mounts_act_as(owner);
     return move(assembly, OUTER_DRAFT "/pts", "/dev/pts");
 }
 
@@ -203,7 +208,8 @@ static RESULT add_dev(const struct assembly *assembly)
         {"/proc/kcore", "/dev/core"},       {"pts/ptmx", "/dev/ptmx"},
     };
 
-    if (assembly->may_write_dev) {
+    /* With no image the root lies in the draft too, and `find -xdev` must stop at /dev. */
+    if (assembly->may_write_dev || !assembly->layout->has_image) {
         TRY(outer_mount_tmpfs(OUTER_DRAFT "/dev", NULL));
         TRY(move(assembly, OUTER_DRAFT "/dev", "/dev"));
     } else {
