@@ -1,11 +1,11 @@
 #include "control-plane/server/state.h"
 
 #include <fcntl.h>
+#include <pthread.h>
 #include <unistd.h>
 
 #include "control-plane/backup/format.h"
 #include "shared/util/file.h"
-#include "shared/util/latch.h"
 
 /* SQLite gives its WAL the mode of the database, which it would create readable by all. */
 static RESULT make_private_file(const char *path)
@@ -48,9 +48,12 @@ static RESULT make_state(const char *folder, const char *database, struct state 
                          struct problem *problem)
 {
     struct key_loading keys = {.folder = folder, .state = state};
-    const pthread_t loader = thread_start(load_keys_on_thread, &keys);
-    const result opened = open_store(database, state, problem);
+    pthread_t loader = 0;
 
+    errno = pthread_create(&loader, NULL, load_keys_on_thread, &keys);
+    if (errno != 0)
+        return complain_about(problem, "the control plane", fail_system("cannot start a thread"));
+    const result opened = open_store(database, state, problem);
     REQUIRE(pthread_join(loader, NULL) == 0);
     TRY(opened);
     if (failed(keys.outcome))
