@@ -5,7 +5,8 @@ LAUNCHER := $(addprefix launcher/,activation.c channel.c children.c command.c de
                                   privileges.c proc/proc.c requests.c resident.c socket.c spawn.c \
                                   stopwatch.c syscall_filter.c tls.c unpack.c upload.c usage.c \
                                   worker.c)
-LAUNCHER += $(addprefix launcher/,accounts.c id_map.c nettle/curve.c nettle/gcm.c syscall_list.c user.c)
+LAUNCHER += $(addprefix launcher/,accounts.c cgroup.c id_map.c nettle/curve.c nettle/gcm.c \
+                                  syscall_list.c user.c)
 LAUNCHER += shared/protocol/tar/no_iconv.c
 LAUNCHER += $(addprefix launcher/watcher/,crowding.c disk.c members.c memory.c watcher.c) $(TAR)
 LAUNCHER_LIBS := -lmbedtls -lmbedx509 -lmbedcrypto -lseccomp -lcap -ljansson

@@ -8,6 +8,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "launcher/cgroup.h"
 #include "launcher/channel.h"
 #include "launcher/children.h"
 #include "launcher/folders.h"
@@ -34,6 +35,7 @@ static RESULT run_cell(void)
         TRY(folders_check_copy(options.copied_folder));
     TRY(children_setup());
     spawn_setup();
+    cgroup_setup();
     TRY(privileges_drop());
     requests_setup();
     channel_prepare(&requests_events);

@@ -1,5 +1,6 @@
 #include "launcher/stopwatch.h"
 
+#include <fcntl.h>
 #include <stdlib.h>
 
 #include "launcher/proc/proc.h"
@@ -10,15 +11,18 @@
 /* This applies instead where the kernel cannot tell a pause from a wait, as under gVisor. */
 #define BLIND_LATENESS_MS 5000
 
-/* The file starts with the nanoseconds on a processor, and those in the queue for one. */
+/*
+ * The file starts with the nanoseconds on a processor, and those in the queue for one. It stays
+ * open, since a lap may come when the cell has no memory left.
+ */
 static int64_t read_wanted_ms(void)
 {
-    SCOPED(text_drop) char *text = proc_read(1, "schedstat");
-    char *rest = text;
+    static int file = -1;
+    char *rest = NULL;
 
-    if (text == NULL)
-        return -1;
-    const int64_t ran = strtoll(rest, &rest, 10);
+    if (file < 0)
+        file = open("/proc/self/schedstat", O_RDONLY | O_CLOEXEC);
+    const int64_t ran = strtoll(proc_read_again(file), &rest, 10);
     return ran > 0 ? (ran + strtoll(rest, NULL, 10)) / 1000000 : -1;
 }
 

@@ -14,23 +14,9 @@
 
 static LIST_HEAD(, usage) counting;
 
-/* Reads the cell's cgroup, of either version, or the watcher's stand-in for one. */
-static int64_t count_kills(void)
-{
-    static const char *const paths[] = {"/sys/fs/cgroup/memory.events",
-                                        "/sys/fs/cgroup/memory/memory.oom_control"};
-    int64_t count = -1;
-
-    for (size_t i = 0; count < 0 && i < COUNT(paths); i++) {
-        SCOPED(text_drop) char *text = file_read_text(paths[i], 4 * KIB);
-        count = proc_number_after(text, "\noom_kill ");
-    }
-    return count;
-}
-
 struct usage usage_prepare(void)
 {
-    return (struct usage){.kills_before = count_kills(), .started_at = clock_boot()};
+    return (struct usage){.kills_before = cgroup_count_kills(), .started_at = clock_boot()};
 }
 
 void usage_start(struct usage *usage, pid_t leader, rlim_t mark)
@@ -134,13 +120,16 @@ static int64_t cpu_us(pid_t pid)
 /*
  * Among N busy processes, each millisecond of our work costs N of waiting. So a sample gets half of
  * the spare time, and one that needs more is not tried again in the other half.
+ *
+ * Reading /proc takes a little of the cell's memory. If we asked for that while the process that
+ * the limit has killed was still giving its own back, the kernel would kill another.
  */
 void usage_sample(struct usage *usage, int64_t spare)
 {
     const int64_t start = clock_boot();
     const int64_t give_up_at = start + spare / 2;
 
-    if (start < usage->next_sample_at)
+    if (start < usage->next_sample_at || cgroup_nears_limit(&usage->last_look))
         return;
     const int64_t worked_before = proc_own_cpu_us();
     if (add_up(usage, proc_resident_bytes, give_up_at) > usage->peak_bytes)
@@ -182,7 +171,7 @@ static bool has_children(void)
 json_t *usage_finish(struct usage *usage)
 {
     const int64_t unreaped_us = has_children() ? add_up(usage, cpu_us, NEVER) : 0;
-    const int64_t kills = usage->kills_before >= 0 ? count_kills() : -1;
+    const int64_t kills = usage->kills_before >= 0 ? cgroup_count_kills() : -1;
 
     LIST_REMOVE(usage, entry);
     return json_pack("{so* sI sI so*}", "out_of_memory",

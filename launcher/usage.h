@@ -9,6 +9,7 @@
 #include <sys/resource.h>
 #include <sys/types.h>
 
+#include "launcher/cgroup.h"
 #include "shared/util/json.h"
 
 /* It lives inside its owner. */
@@ -22,6 +23,7 @@ struct usage {
     int64_t reaped_cpu_us;
     int64_t peak_bytes;
     int64_t next_sample_at;
+    struct cgroup_look last_look;
 };
 
 /* These come just before and just after the command's first process is started. */

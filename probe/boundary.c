@@ -20,11 +20,24 @@ static bool suits_probe(int fd, const char *target)
            (text_starts_with(target, "pipe:") || text_equal(target, "/dev/null"));
 }
 
-/* The launcher needs sockets, pipes and the like. It must hold no file or folder. */
+/* The launcher needs sockets, pipes and the like. Its only files are the kernel's that are named.
+ */
 static bool suits_launcher(int fd, const char *target)
 {
-    return fd <= STDERR_FILENO || target[0] != '/' || text_equal(target, "/dev/null") ||
-           fnmatch("/proc/*/oom_score_adj", target, FNM_PATHNAME) == 0;
+    static const char *const files[] = {
+        "/dev/null",
+        "/proc/*/oom_score_adj",
+        "/proc/*/schedstat",
+        "/sys/fs/cgroup/memory.current",
+        "/sys/fs/cgroup/memory.stat",
+        "/sys/fs/cgroup/memory/memory.usage_in_bytes",
+        "/sys/fs/cgroup/memory/memory.stat",
+    };
+
+    for (size_t i = 0; i < COUNT(files); i++)
+        if (fnmatch(files[i], target, FNM_PATHNAME) == 0)
+            return true;
+    return fd <= STDERR_FILENO || target[0] != '/';
 }
 
 static RESULT list_descriptors(struct check *check, int pid, const char *who,

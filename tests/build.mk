@@ -73,7 +73,7 @@ $(BUILD)/tests/unit/test_launcher_curve $(BUILD)/tests/unit/test_launcher_gcm: \
     UNIT_LIBS += -lmbedcrypto $(NETTLE_LIBS)
 $(BUILD)/tests/unit/test_launcher_stopwatch: $(call objects,launcher/stopwatch.c)
 $(BUILD)/tests/unit/test_launcher_usage: \
-    $(call objects,launcher/usage.c launcher/descendants.c launcher/proc/proc.c)
+    $(call objects,launcher/usage.c launcher/cgroup.c launcher/descendants.c launcher/proc/proc.c)
 $(BUILD)/tests/unit/test_shared_filter: $(call objects,shared/cell/filter.c)
 $(BUILD)/tests/unit/test_shared_filter: UNIT_LIBS += -lseccomp
 $(UNIT_TESTS): $(BUILD)/%: $(call objects,%.c $(UNIT_SUPPORT)) $(BUILD)/ampoule.a

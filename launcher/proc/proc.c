@@ -30,6 +30,15 @@ char *proc_read(pid_t pid, const char *name)
     return file_read_text(path, TEXT_MAX);
 }
 
+const char *proc_read_again(int fd)
+{
+    static char text[4 * KIB];
+    const ssize_t size = pread(fd, text, sizeof(text) - 1, 0);
+
+    text[size > 0 ? size : 0] = '\0';
+    return text;
+}
+
 int64_t proc_number_after(const char *text, const char *label)
 {
     const char *found = text != NULL ? strstr(text, label) : NULL;

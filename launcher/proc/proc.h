@@ -23,6 +23,12 @@ struct proc_stat {
 /* The text of a small file such as "status", which the caller frees. NULL if it cannot be read. */
 char *proc_read(pid_t pid, const char *name);
 
+/*
+ * The text of a small file of the kernel's that is open, or "". It lasts until the next call. Only
+ * the first read of a descriptor takes any memory, so later ones are safe in a cell that is full.
+ */
+const char *proc_read_again(int fd);
+
 /* The number that follows the label in the text, or -1. The text may be NULL. */
 int64_t proc_number_after(const char *text, const char *label);
 

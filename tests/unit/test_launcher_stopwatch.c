@@ -1,6 +1,7 @@
 #include "tests/unit/unit.h"
 
 #include <inttypes.h>
+#include <stdio.h>
 
 #include "launcher/proc/proc.h"
 #include "launcher/stopwatch.h"
@@ -11,9 +12,12 @@
 static int64_t queued_ms;
 
 /* Stands in for the kernel's account of the launcher. */
-char *proc_read(UNUSED pid_t pid, UNUSED const char *name)
+const char *proc_read_again(UNUSED int fd)
 {
-    return text_format("1000000 %" PRId64 " 1\n", queued_ms * 1000000);
+    static char text[64];
+
+    (void)snprintf(text, sizeof(text), "1000000 %" PRId64 " 1\n", queued_ms * 1000000);
+    return text;
 }
 
 static int64_t count_late_lap(int64_t time_in_queue)

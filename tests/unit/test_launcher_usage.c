@@ -39,11 +39,32 @@ static void a_slow_sample_is_given_up_between_two_processes(UNUSED void **state)
     assert_int_equal(shares[1].bytes, 0);
 }
 
+static int64_t foreseen_mib(int64_t held_before, int64_t held, int64_t touched)
+{
+    const int64_t mib = MIB;
+    const struct cgroup_look last = {held_before * mib, 1000};
+    const struct cgroup_look now = {held * mib, 1000 + touched * mib / getpagesize()};
+
+    return cgroup_foresee(last, now) / mib;
+}
+
+static void a_cell_is_expected_to_take_as_much_again(UNUSED void **state)
+{
+    assert_int_equal(foreseen_mib(100, 100, 0), 100);
+    assert_int_equal(foreseen_mib(100, 60, 0), 60);
+    assert_int_equal(foreseen_mib(60, 100, 0), 140);    /* as files in memory do */
+    assert_int_equal(foreseen_mib(110, 100, 100), 200); /* a new process, after a kill */
+
+    /* The faults of earlier commands say nothing of this one. */
+    assert_int_equal(cgroup_foresee((struct cgroup_look){0}, (struct cgroup_look){5, 1000}), 10);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_sample_is_taken_only_with_time_to_spare),
         cmocka_unit_test(a_slow_sample_is_given_up_between_two_processes),
+        cmocka_unit_test(a_cell_is_expected_to_take_as_much_again),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
