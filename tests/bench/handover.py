@@ -95,10 +95,10 @@ def measure(run: Run) -> list[Row]:
         sys.exit("This benchmark installs Ampoule, so it needs the throwaway cluster.")
     with contextlib.ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
-        installed = Installation(stack.enter_context(contextlib.closing(cluster.Api())), folder)
+        api = stack.enter_context(contextlib.closing(cluster.Api()))
+        installed = stack.enter_context(Installation(api, folder))
         installed.configure("base")
         installed.apply()
-        stack.callback(installed.uninstall)
         clients = {"the CLI": command_line(installed, folder), "Python": python_client(installed)}
         callers = [Caller(stack.enter_context(each)) for each in clients.values()]
 

@@ -7,8 +7,12 @@ def test_something(serve_pods, runtime):          # once under runc, and once un
 Tests run side by side, unless they are marked `alone` or take `second_node` or `installed`.
 """
 
+import json
+import os
+import subprocess
+
 import pytest
-from support import cluster
+from support import cluster, images
 from support.cluster import wait_for
 from support.cluster_nodes import SecondNode
 
@@ -70,6 +74,25 @@ def serve_pods(namespace, gvisor):
         print(server.log_path.read_text())
         server.close()
     wait_for(lambda: not namespace.pods(), "every pod to go")
+
+
+@pytest.fixture(scope="module")
+def private_registry():
+    """It wants a password. Pods reach the same images with TLS, at `node_address`."""
+    served = images.Registry(has_password=True)
+    port = cluster.free_port()
+    served.node_address = f"{cluster.LINK_HOST}:{port}"
+    served.auth_file.write_text(json.dumps({"auths": {served.node_address: {"auth": served.auth}}}))
+    settings = {
+        "REGISTRY_HTTP_ADDR": served.node_address,
+        "REGISTRY_HTTP_TLS_CERTIFICATE": f"{cluster.NODE_STATE}/pki/apiserver.crt",
+        "REGISTRY_HTTP_TLS_KEY": f"{cluster.NODE_STATE}/pki/apiserver.key",
+    }
+    command = ["docker-registry", "serve", served.dir / "config.yml"]
+    with subprocess.Popen(command, env=os.environ | settings) as with_tls:
+        yield served
+        with_tls.kill()
+    served.close()
 
 
 @pytest.hookimpl(tryfirst=True)

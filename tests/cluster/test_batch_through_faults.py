@@ -60,17 +60,14 @@ def witness():
 @pytest.fixture
 def installed(api, tmp_path):
     """As the manual says, with room in the pool for a lost node's cells."""
-    installation = Installation(api, tmp_path)
-    api.create(cluster.RUNTIME_CLASSES, "gvisor", handler="runsc")
-    installation.configure("gvisor", "--root", "--gateway")
-    installation.site.edit("ampoule.yaml", "warm: 2", "warm: 0")
-    installation.site.edit("ampoule.yaml", "target: 4", "target: 16")
-    installation.apply()
-    for namespace in (installation.cells, installation.own):
-        namespace.enforce("drop")
-    yield installation
-    installation.uninstall()
-    api.delete(f"{cluster.RUNTIME_CLASSES}/gvisor")
+    with Installation(api, tmp_path) as installation:
+        installation.configure("gvisor", "--root", "--gateway")
+        installation.site.edit("ampoule.yaml", "warm: 2", "warm: 0")
+        installation.site.edit("ampoule.yaml", "target: 4", "target: 16")
+        installation.apply()
+        for namespace in (installation.cells, installation.own):
+            namespace.enforce("drop")
+        yield installation
 
 
 def write_tasks(path):

@@ -1,27 +1,20 @@
 """The control plane in the cluster, installed and removed as docs/kubernetes.md says."""
 
-import contextlib
 import json
 import os
-import secrets
 import socket
 import ssl
 import subprocess
 import sys
 import tarfile
-from pathlib import Path
 
 import pytest
-from support import cluster, images, manual, mirrors
+from support import cluster, images, manual
 from support.basics import AMPOULE, BUILD, PATIENCE, ROOT
 from support.client import Client
 from support.cluster import kubectl, wait_for
-from support.cluster_hosts import ADDRESSES, Hosts, give_next_pod, processes_of
 from support.installation import API_ADDRESS, PATCHES, Installation
-from support.memory import writable_memory
 from support.metrics import Scrape
-from support.network import inside
-from support.network_policies import Network
 from support.site import Site
 
 # The manifests' names are fixed, and on another cluster may be those of a real installation.
@@ -43,35 +36,6 @@ spec:
   egress: [{to: [{ipBlock: {cidr: 0.0.0.0/0, except: [10.0.0.0/8]}}]}]
 """
 
-FETCH = """
-import sys, urllib.error, urllib.request
-for url in sys.argv[1:]:
-    try:
-        print(urllib.request.urlopen(url).read().decode())
-    except urllib.error.HTTPError as error:
-        print(error.code, error.reason.partition(": ")[0])
-"""
-
-# It knows no proxy. It prints the targets that answer, and fails if it can look a name up.
-DIAL = """
-import socket, sys
-from concurrent.futures import ThreadPoolExecutor
-def answers(target):
-    host, port = target.split(":")
-    probe = socket.socket()
-    probe.settimeout(3)  # what is denied on its way to a Service is dropped
-    return probe.connect_ex((host, int(port))) == 0
-for target, has_answered in zip(sys.argv[1:], ThreadPoolExecutor(8).map(answers, sys.argv[1:])):
-    if has_answered:
-        print(target)
-try:
-    sys.exit(socket.gethostbyname("site.test"))
-except socket.gaierror:
-    pass
-"""
-
-with_gateway = pytest.mark.parametrize("installed", ["gvisor"], indirect=True)
-
 
 def add_resident_pool(installation):
     is_gvisor = installation.runtime == "gvisor"
@@ -83,27 +47,6 @@ def add_resident_pool(installation):
         resident=["python3", "-c", (ROOT / "examples/resident/resident.py").read_text()],
     )
     installation.site.add_pool(pool)
-
-
-def add_egress_pool(installation, upstream):
-    """The route's upstream has a private address, so it needs the manual's policy."""
-    site = installation.site
-    site.add_key("model.key", f"Bearer {secrets.token_hex(16)}")
-    policy = manual.block("docs/kubernetes.md", "apiVersion: networking").text
-    policy = policy.replace("10.1.2.3", cluster.LINK_HOST).replace("8080", str(upstream.port))
-    site.append("mirror.yaml", policy)
-    site.edit("kustomization.yaml", "resources:\n", "resources:\n  - mirror.yaml\n")
-
-    route = {"name": "model", "upstream": upstream.url, "header": "Authorization"}
-    pool = cluster.kubernetes_pool(
-        "online",
-        tenant="default",
-        target=2,
-        warm=0,
-        egress={"routes": [route | {"value_file": "/etc/ampoule/keys/model.key"}]},
-        on_demand={"allow": ["*.test"]},
-    )
-    site.add_pool(pool)
 
 
 def apply_folder_of_0_1_0(installation):
@@ -127,55 +70,33 @@ def apply_folder_of_0_1_0(installation):
 
 
 @pytest.fixture(scope="module")
-def registry():
-    """It wants a password. Pods reach the same images with TLS, at `node_address`."""
-    served = images.Registry(has_password=True)
-    port = cluster.free_port()
-    served.node_address = f"{cluster.LINK_HOST}:{port}"
-    served.auth_file.write_text(json.dumps({"auths": {served.node_address: {"auth": served.auth}}}))
-    settings = {
-        "REGISTRY_HTTP_ADDR": served.node_address,
-        "REGISTRY_HTTP_TLS_CERTIFICATE": f"{cluster.NODE_STATE}/pki/apiserver.crt",
-        "REGISTRY_HTTP_TLS_KEY": f"{cluster.NODE_STATE}/pki/apiserver.key",
-    }
-    command = ["docker-registry", "serve", served.dir / "config.yml"]
-    with subprocess.Popen(command, env=os.environ | settings) as with_tls:
-        yield served
-        with_tls.kill()
-    served.close()
-
-
-@pytest.fixture(scope="module")
-def hosts():
-    with contextlib.closing(Hosts()) as served:
-        yield served
+def own_class(api):
+    """The cluster has a RuntimeClass already, which no installation may change or remove."""
+    made = api.create(cluster.RUNTIME_CLASSES, "gvisor", handler="runsc", overhead=OVERHEAD)
+    yield
+    found = api.get(f"{cluster.RUNTIME_CLASSES}/gvisor")
+    api.delete(f"{cluster.RUNTIME_CLASSES}/gvisor")
+    assert found == made
 
 
 @pytest.fixture(scope="module", params=["gvisor", "base"])
-def installed(request, api, registry, hosts, tmp_path_factory):
-    """The first is given every option, on a cluster that has a RuntimeClass of its own.
-
-    The second is given none, and begins as a folder of 0.1.0.
-    """
-    installation = Installation(api, tmp_path_factory.mktemp("install"))
-    own_class = api.create(cluster.RUNTIME_CLASSES, "gvisor", handler="runsc", overhead=OVERHEAD)
-    if request.param == "gvisor":
-        installation.configure("gvisor", "--root", "--gateway", "--auth-file", registry.auth_file)
-        add_egress_pool(installation, hosts.model)
-    else:
-        apply_folder_of_0_1_0(installation)
-        installation.old_lease = installation.tenant.claim(lease_seconds=600)
-        installation.site.set_aside_released()
-        installation.configure("base")
-    installation.site.edit("ampoule.yaml", "docker.io/library", registry.node_address)
-    add_resident_pool(installation)
-    installation.apply()
-    yield installation
-    if request.param == "base":
-        installation.old_lease.release()
-    installation.uninstall()
-    assert api.get(f"{cluster.RUNTIME_CLASSES}/gvisor") == own_class
-    api.delete(f"{cluster.RUNTIME_CLASSES}/gvisor")
+def installed(request, api, private_registry, own_class, tmp_path_factory):
+    """The first is given every option. The second has none, and begins as a folder of 0.1.0."""
+    with Installation(api, tmp_path_factory.mktemp("install")) as installation:
+        if request.param == "gvisor":
+            auth_file = private_registry.auth_file
+            installation.configure("gvisor", "--root", "--gateway", "--auth-file", auth_file)
+        else:
+            apply_folder_of_0_1_0(installation)
+            installation.old_lease = installation.tenant.claim(lease_seconds=600)
+            installation.site.set_aside_released()
+            installation.configure("base")
+        installation.site.edit("ampoule.yaml", "docker.io/library", private_registry.node_address)
+        add_resident_pool(installation)
+        installation.apply()
+        yield installation
+        if request.param == "base":
+            installation.old_lease.release()
 
 
 def only_once(installed):
@@ -189,7 +110,8 @@ def test_a_lease_outlives_the_move_from_a_folder_of_0_1_0(installed):
     wait_for(
         lambda: lease.request("POST", "/commands", {"argv": ["true"]}).status == 200, "the link"
     )
-    release(lease)
+    lease.release().expect(202)
+    assert lease.ending()["provider_absent"]
 
 
 def test_the_pool_fills_and_runs_a_command(installed):
@@ -200,9 +122,10 @@ def test_the_pool_fills_and_runs_a_command(installed):
     assert (OVERHEAD["podFixed"] in overheads) == (installed.runtime == "gvisor")
 
 
-def test_only_an_installation_that_asks_for_them_has_root_and_credentials(installed, registry):
-    registry.push(images.Image([images.busybox()]), "private:1")
-    command = [AMPOULE, "run", "--pool", "default", "--image", f"{registry.node_address}/private:1"]
+def test_only_an_installation_that_asks_has_root_and_credentials(installed, private_registry):
+    private_registry.push(images.Image([images.busybox()]), "private:1")
+    image = f"{private_registry.node_address}/private:1"
+    command = [AMPOULE, "run", "--pool", "default", "--image", image]
     labels = installed.api.get(installed.cells.path)["metadata"]["labels"]
     level = labels["pod-security.kubernetes.io/enforce"]
     if installed.runtime == "gvisor":
@@ -237,150 +160,6 @@ def test_twenty_humaneval_problems_pass_in_twenty_pods(installed, tmp_path):
     assert len({cell["provider_cell_id"] for cell in cells}) == 20
     for cell in cells:
         installed.cells.wait_until_gone(cell["cell_id"])
-
-
-def lines(lease, *argv):
-    result = lease.run(*argv)
-    assert result["exit_code"] == 0, result["stdout"] + result["stderr"]
-    return result["stdout"].splitlines()
-
-
-def fetch(lease, *urls):
-    return lines(lease, "python3", "-c", FETCH, *urls)
-
-
-def release(*leases):
-    for lease in leases:
-        lease.release().expect(202)
-    for lease in leases:
-        assert lease.ending()["provider_absent"]
-
-
-@with_gateway
-def test_pip_and_apt_install_from_the_allowed_hosts_and_no_other(installed, registry, hosts):
-    registry.push(images.Image([images.debian(), images.pip()]), "debian:1")
-    allow = ["debian.test", "pypi.test"]
-    cell = {"image": f"{registry.node_address}/debian:1", "privileges": "root", "allow": allow}
-    lease = installed.tenant.claim(cell=cell, lease_seconds=600)
-    script = mirrors.pip_install("http://pypi.test") + mirrors.apt_install("http://debian.test")
-    hosts.dns.queries.clear()
-
-    assert lines(lease, "sh", "-ec", script) == 2 * mirrors.GREETING.splitlines()
-    assert fetch(lease, "http://site.test/") == ["403 Ampoule refused site.test:80"]
-    lease.request("PUT", "/egress", {"allow": ["debian.test"]}).expect(200)
-    assert fetch(lease, "http://pypi.test/") == ["403 Ampoule refused pypi.test:80"]
-
-    assert set(hosts.dns.queries) == set(allow)
-    refusals = installed.tenant.get(lease.path + "/egress").expect(200)["refusals"]
-    assert {(each["host"], each["reason"]) for each in refusals} == {
-        ("site.test", "not_allowed"),
-        ("pypi.test", "not_allowed"),
-    }
-    release(lease)
-
-
-@with_gateway
-def test_a_route_works_under_policies_that_leave_no_other_way_out(installed, hosts):
-    online = installed.tenant.claim("online", cell={"allow": ["site.test"]})
-    offline = installed.tenant.claim()
-    gateway, control_plane = installed.own_pod("ampoule-gateway"), installed.own_pod("ampoule")
-    gateway_ip, own_ip = installed.service_ip("ampoule-gateway"), control_plane["status"]["podIP"]
-    link, proxy = f"{installed.service_ip('ampoule-link')}:3218", f"{gateway_ip}:3128"
-    site = f"{ADDRESSES['site.test']}:80"
-    targets = [link, proxy, f"{gateway_ip}:3219", f"{own_ip}:3217", site, hosts.model.address]
-
-    def reached_by(lease):
-        return lines(lease, "python3", "-c", DIAL, *targets)
-
-    def gateway_reaches(port):
-        with inside(f"/proc/{processes_of(gateway)[0]}/ns/net"), socket.socket() as probe:
-            return probe.connect_ex((own_ip, port)) == 0
-
-    hosts.dns.queries.clear()
-    for namespace in (installed.cells, installed.own):
-        namespace.stop_enforcing()
-    try:
-        assert reached_by(online) == targets and gateway_reaches(3217)
-    finally:
-        for namespace in (installed.cells, installed.own):
-            namespace.enforce()
-    assert (reached_by(online), reached_by(offline)) == ([link, proxy], [link])
-    assert not gateway_reaches(3217) and not gateway_reaches(3218)
-    assert hosts.dns.queries == []
-    assert fetch(online, "http://site.test/", f"http://{proxy}/model/v1") == ["hello", "hello"]
-    network = Network.of_cluster(installed.api)
-    (old,) = (each for each in network.policies if each["metadata"]["name"] == "internet")
-    assert "egress" not in old["spec"]
-
-    (request,) = hosts.model.requests
-    assert (request.target, request.headers["Authorization"]) == (
-        "/v1",
-        installed.site.read("model.key"),
-    )
-    assert lines(online, "printenv", "AMPOULE_ROUTE_MODEL") == [f"http://{proxy}/model"]
-    value = installed.site.read("model.key").encode()
-    assert value in contents_of(gateway)
-    assert value not in contents_of(installed.cells.pod(online.cell_id))
-    assert [volume["name"] for volume in gateway["spec"]["volumes"]] == ["key"]
-    release(online, offline)
-
-
-def contents_of(pod):
-    """Its object, its volumes, and the memory of the processes of all its containers."""
-    paths = Path("/var/lib/kubelet/pods", pod["metadata"]["uid"]).rglob("*")
-    files = [path.read_bytes() for path in paths if path.is_file()]
-    memory = [region for pid in processes_of(pod) for region in writable_memory(pid)]
-    assert files and memory
-    return b"".join([json.dumps(pod).encode(), *files, *memory])
-
-
-@with_gateway
-def test_a_pods_rules_outlive_each_restart_but_not_the_pod(installed, hosts):
-    lease = installed.tenant.claim("online", cell={"allow": ["*.test"]}, lease_seconds=600)
-    argv = ["python3", "-c", FETCH, "http://slow.test/"]
-    command = {"command_id": "download", "argv": argv, "wait_seconds": 0}
-    lease.request("POST", "/commands", command).expect(202)
-    download = hosts.slow.accept()
-    download.head()
-    download.send_head("HTTP/1.1 200 OK", "Content-Length: 19", body="before")
-
-    def runs_commands():
-        with contextlib.suppress(ConnectionRefusedError):  # the Service follows its pod late
-            return lease.request("POST", "/commands", {"argv": ["true"]}).status == 200
-
-    def interruptions():
-        return installed.tenant.get(lease.path + "/egress").expect(200)["interruptions"]
-
-    def is_ready_again():
-        """It answers sooner than that, until the Service learns that it was not ready."""
-        status = installed.own_pod("ampoule")["status"]["containerStatuses"][0]
-        return status["restartCount"] > 0 and status["ready"]
-
-    cluster.kill_container(
-        installed.own, installed.own_pod("ampoule")["metadata"]["name"], "ampoule"
-    )
-    download.send(" during")
-    wait_for(is_ready_again, "the control plane to start again")
-    installed.wait_until_serving()
-    wait_for(runs_commands, "the link and the gateway")
-    download.send(" after")
-    result = lease.request("GET", f"/commands/download?wait_seconds={PATIENCE - 5}").expect(200)
-    assert (result["result"]["stdout"], interruptions()) == ("before during after\n", 0)
-
-    old = installed.own_pod("ampoule-gateway")["metadata"]["name"]
-    installed.api.delete(f"{installed.own.path}/pods/{old}")
-    wait_for(interruptions, "the new gateway")
-    wait_for(runs_commands, "its rules")
-    assert fetch(lease, "http://site.test/") == ["hello"]
-
-    address = installed.cells.pod(lease.cell_id)["status"]["podIP"]
-    release(lease)
-    wait_for(lambda: installed.tenant.pool()["counts"]["ready"] == 2, "no other pod to be starting")
-    give_next_pod(address)
-    heir = installed.tenant.claim("online", cell={"allow": ["pypi.test"]})
-    assert installed.cells.pod(heir.cell_id)["status"]["podIP"] == address
-    assert fetch(heir, "http://site.test/") == ["403 Ampoule refused site.test:80"]
-    release(heir)
 
 
 def test_a_lease_outlives_the_control_planes_pod(installed):

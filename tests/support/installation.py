@@ -1,11 +1,10 @@
 """Ampoule on the test cluster, installed, changed and removed as docs/kubernetes.md says.
 
-installation = Installation(api, folder)
-installation.configure("gvisor", "--root")
-installation.site.add_pool(...)
-installation.apply()
-installation.run(AMPOULE, "run", "true")        # or .tenant, .operator and .env
-installation.uninstall()
+with Installation(api, folder) as installation:     # which uninstalls it in the end
+    installation.configure("gvisor", "--root")
+    installation.site.add_pool(...)
+    installation.apply()
+    installation.run(AMPOULE, "run", "true")        # or .tenant, .operator and .env
 """
 
 import json
@@ -42,6 +41,16 @@ class Installation:
         self.site = Site(folder / "site", {"KUBECONFIG": str(cluster.KUBECONFIG)})
         self.volume = self.provide_volume(folder / "volume")
         self.cells = self.own = None
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, failure, *_):
+        try:
+            if failure is None:
+                self.uninstall()
+        finally:
+            self.clear_away()
 
     def provide_volume(self, path):
         """What a storage provisioner would do. The tests' own node has the folder."""
@@ -153,4 +162,14 @@ class Installation:
         assert self.change()
         wait_for(lambda: not self.cells.pods(), "every cell to go")
         kubectl("delete", "-k", self.site.folder, "--timeout=120s")
+
+    def clear_away(self):
+        """Removes what a failure has left, such as a leased cell, so that others can install."""
+        if self.cells is not None:
+            kubectl("delete", "-k", self.site.folder, "--ignore-not-found", "--wait=false")
+            for pod in self.cells.pods():
+                path = f"{self.cells.path}/pods/{pod['metadata']['name']}"
+                no_finalizers = {"metadata": {"finalizers": None}}
+                self.api.request("PATCH", path, no_finalizers, "application/merge-patch+json")
+            kubectl("delete", "-k", self.site.folder, "--ignore-not-found", "--timeout=120s")
         self.api.delete(self.volume)
