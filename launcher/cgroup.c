@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <stdlib.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "launcher/proc/proc.h"
@@ -13,6 +14,8 @@
 
 /* The kernel counts in batches, and gives up on the last pages of files before it has them all. */
 #define MARGIN ((int64_t)(4 * MIB))
+/* Version 1 shows a number beyond this if there is no limit. */
+#define LIMIT_MAX (INT64_MAX / 2)
 
 static const struct version {
     const char *limit;
@@ -25,7 +28,7 @@ static const struct version {
 };
 
 static struct {
-    int64_t limit; /* 0 if there is none */
+    int64_t limit; /* 0 unless the kernel keeps one */
     int usage;
     int details;
 } memory;
@@ -35,27 +38,51 @@ static int64_t figure(const char *details, const char *label)
     return time_max(proc_number_after(details, label), 0);
 }
 
-static struct cgroup_look look(void)
+struct cgroup_look cgroup_parse_look(int64_t usage, const char *details)
 {
-    const int64_t usage = strtoll(proc_read_again(memory.usage), NULL, 10);
-    const char *details = proc_read_again(memory.details);
     const int64_t cached = figure(details, "\nactive_file ") + figure(details, "\ninactive_file ");
 
     return (struct cgroup_look){usage - cached, figure(details, "\npgfault ")};
 }
 
+static struct cgroup_look look(void)
+{
+    const int64_t usage = strtoll(proc_read_again(memory.usage), NULL, 10);
+
+    return cgroup_parse_look(usage, proc_read_again(memory.details));
+}
+
+/* The watcher's stand-in has no details of its own, and the watcher waits for a dying process. */
+static bool are_of_one_cgroup(int usage, int details)
+{
+    struct stat first;
+    struct stat second;
+
+    return fstat(usage, &first) == 0 && fstat(details, &second) == 0 &&
+           first.st_dev == second.st_dev;
+}
+
+static void open_version(const struct version *version)
+{
+    SCOPED(text_drop) char *text = file_read_text(version->limit, KIB);
+    const int64_t limit = text != NULL ? strtoll(text, NULL, 10) : 0;
+
+    if (limit == 0 || limit > LIMIT_MAX)
+        return;
+    SCOPED(fd_drop) int usage = open(version->usage, O_RDONLY | O_CLOEXEC);
+    SCOPED(fd_drop) int details = open(version->details, O_RDONLY | O_CLOEXEC);
+    if (!are_of_one_cgroup(usage, details))
+        return;
+    memory.limit = limit;
+    memory.usage = fd_take(&usage);
+    memory.details = fd_take(&details);
+    (void)look(); /* the first read makes the kernel's buffers */
+}
+
 void cgroup_setup(void)
 {
-    for (size_t i = 0; i < COUNT(versions); i++) {
-        SCOPED(text_drop) char *limit = file_read_text(versions[i].limit, KIB);
-        if (limit == NULL)
-            continue;
-        memory.limit = strtoll(limit, NULL, 10);
-        memory.usage = open(versions[i].usage, O_RDONLY | O_CLOEXEC);
-        memory.details = open(versions[i].details, O_RDONLY | O_CLOEXEC);
-        (void)look(); /* the first read makes the kernel's buffers */
-        return;
-    }
+    for (size_t i = 0; memory.limit == 0 && i < COUNT(versions); i++)
+        open_version(&versions[i]);
 }
 
 int64_t cgroup_count_kills(void)

@@ -17,6 +17,9 @@ struct cgroup_look {
     int64_t faults;
 };
 
+/* `details` is the text of memory.stat. */
+struct cgroup_look cgroup_parse_look(int64_t usage, const char *details);
+
 /* What the cell would hold if it took as much again as it has between those looks. */
 int64_t cgroup_foresee(struct cgroup_look last, struct cgroup_look now);
 

@@ -20,8 +20,7 @@ static bool suits_probe(int fd, const char *target)
            (text_starts_with(target, "pipe:") || text_equal(target, "/dev/null"));
 }
 
-/* The launcher needs sockets, pipes and the like. Its only files are the kernel's that are named.
- */
+/* The launcher needs sockets, pipes and the like. It may hold no folder, and only these files. */
 static bool suits_launcher(int fd, const char *target)
 {
     static const char *const files[] = {

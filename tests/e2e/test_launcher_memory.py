@@ -37,3 +37,9 @@ def test_a_sample_needs_room_and_the_page_cache_is_room(new_launcher, version):
         holds = iter([0.5, 1, 3, 10])  # a busy machine may not have looked in time
         wait_for(lambda: is_sampled(6 * MIB, next(holds)), "a sample")
         assert not is_sampled(2 * MIB, 1)
+
+        # Under the watcher, the details are those of the control plane's own cgroup.
+        foreign = ["--ro-bind", "/proc/vmstat", f"/sys/fs/cgroup/{FILES[version][2]}"]
+        cell = new_launcher(sandbox=["--ro-bind", cgroup, "/sys/fs/cgroup", *foreign]).lease()
+        holds = iter([0.5, 1, 3, 10])
+        wait_for(lambda: is_sampled(0, next(holds)), "a sample under the watcher")

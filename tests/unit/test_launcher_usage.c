@@ -59,12 +59,23 @@ static void a_cell_is_expected_to_take_as_much_again(UNUSED void **state)
     assert_int_equal(cgroup_foresee((struct cgroup_look){0}, (struct cgroup_look){5, 1000}), 10);
 }
 
+static void a_look_takes_no_figure_whose_name_is_only_alike(UNUSED void **state)
+{
+    const struct cgroup_look look = cgroup_parse_look(
+        1000, "cache 1\ntotal_pgfault 2\npgmajfault 3\npgfault 4\ntotal_active_file 5\n"
+              "inactive_file 60\nactive_file 700\n");
+
+    assert_int_equal(look.held_bytes, 240);
+    assert_int_equal(look.faults, 4);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_sample_is_taken_only_with_time_to_spare),
         cmocka_unit_test(a_slow_sample_is_given_up_between_two_processes),
         cmocka_unit_test(a_cell_is_expected_to_take_as_much_again),
+        cmocka_unit_test(a_look_takes_no_figure_whose_name_is_only_alike),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
