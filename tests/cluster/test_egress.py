@@ -14,7 +14,6 @@ from support.cluster_hosts import ADDRESSES, Hosts, give_next_pod, processes_of
 from support.installation import Installation
 from support.memory import writable_memory
 from support.network import inside
-from support.network_policies import Network
 
 # The manifests' names are fixed, and on another cluster may be those of a real installation.
 pytestmark = [cluster.needs_node, pytest.mark.alone]
@@ -155,9 +154,6 @@ def test_a_route_works_under_policies_that_leave_no_other_way_out(installed, hos
     assert not gateway_reaches(3217) and not gateway_reaches(3218)
     assert hosts.dns.queries == []
     assert fetch(online, "http://site.test/", f"http://{proxy}/model/v1") == ["hello", "hello"]
-    network = Network.of_cluster(installed.api)
-    (old,) = (each for each in network.policies if each["metadata"]["name"] == "internet")
-    assert "egress" not in old["spec"]
 
     (request,) = hosts.model.requests
     assert (request.target, request.headers["Authorization"]) == (

@@ -114,6 +114,11 @@ def test_a_lease_outlives_the_move_from_a_folder_of_0_1_0(installed):
     assert lease.ending()["provider_absent"]
 
 
+def test_the_move_takes_the_rule_out_of_the_old_policy_for_the_internet(installed):
+    only_once(installed)
+    assert "egress" not in installed.api.get(f"{installed.cells.policies_path}/internet")["spec"]
+
+
 def test_the_pool_fills_and_runs_a_command(installed):
     wait_for(lambda: installed.tenant.pool()["counts"]["ready"] == 2, "the pool to fill")
     kernel = installed.run(AMPOULE, "run", "--pool", "default", "--", "uname", "-r").strip()

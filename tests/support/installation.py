@@ -165,10 +165,11 @@ class Installation:
 
     def clear_away(self):
         """Removes what a failure has left, such as a leased cell, so that others can install."""
-        if self.cells is not None:
+        if self.site.kustomization.exists():
             kubectl("delete", "-k", self.site.folder, "--ignore-not-found", "--wait=false")
-            for pod in self.cells.pods():
-                path = f"{self.cells.path}/pods/{pod['metadata']['name']}"
+            cells = cluster.Namespace(self.api, "ampoule-cells")
+            for pod in cells.pods():
+                path = f"{cells.path}/pods/{pod['metadata']['name']}"
                 no_finalizers = {"metadata": {"finalizers": None}}
                 self.api.request("PATCH", path, no_finalizers, "application/merge-patch+json")
             kubectl("delete", "-k", self.site.folder, "--ignore-not-found", "--timeout=120s")
