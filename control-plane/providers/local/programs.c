@@ -362,7 +362,7 @@ static RESULT add_reports(struct invocation *command, const char *folder, int *r
     return OK;
 }
 
-/* A path of the pool's may hang, and only a forked child can be killed before its exec. */
+/* Mounting a path of the pool's may hang, and only a forked child can be killed meanwhile. */
 static bool needs_fork(const struct cell_setup *setup)
 {
     const struct cell_spec *spec = setup->spec;
