@@ -9,10 +9,13 @@
 
 #include "probe/processes.h"
 #include "shared/util/address.h"
+#include "shared/util/clock.h"
 
 /* gVisor gives this as the date of its build, in every release. */
 #define GVISOR_VERSION "#1 SMP Sun Jan 10 15:06:54 PST 2016"
 #define CONNECT_SECONDS 5
+#define READING_TIME SECONDS(3)
+#define READING_PAUSE_MICROSECONDS 7000
 
 static bool suits_probe(int fd, const char *target)
 {
@@ -39,6 +42,24 @@ static bool suits_launcher(int fd, const char *target)
     return fd <= STDERR_FILENO || target[0] != '/';
 }
 
+/* The launcher measures the probe as it does any command, and opens such files for a moment. */
+static bool is_only_being_read(DIR *descriptors, const char *name, const char *target)
+{
+    const int64_t deadline = clock_boot() + READING_TIME;
+
+    if (!text_starts_with(target, "/proc") && !text_starts_with(target, "/sys/fs/cgroup/"))
+        return false;
+    while (clock_boot() < deadline) {
+        char later[PATH_MAX] = "";
+        (void)usleep(READING_PAUSE_MICROSECONDS);
+        if (readlinkat(dirfd(descriptors), name, later, sizeof(later) - 1) < 0)
+            return errno == ENOENT;
+        if (!text_equal(later, target))
+            return true;
+    }
+    return false;
+}
+
 static RESULT list_descriptors(struct check *check, int pid, const char *who,
                                bool (*suits)(int fd, const char *target))
 {
@@ -55,10 +76,12 @@ static RESULT list_descriptors(struct check *check, int pid, const char *who,
             continue;
         if (readlinkat(dirfd(descriptors), name, target, sizeof(target) - 1) < 0 && errno != ENOENT)
             return fail_system("cannot read them");
-        if (!suits(fd, target))
-            check_add(check, FAIL, "%s holds descriptor %d, on %s", who, fd, target);
-        else if (target[0] != '\0')
+        const bool is_suitable = suits(fd, target);
+        if (is_suitable && target[0] != '\0')
             list_add(&suitable, target);
+        else if (!is_suitable &&
+                 (pid == getpid() || !is_only_being_read(descriptors, name, target)))
+            check_add(check, FAIL, "%s holds descriptor %d, on %s", who, fd, target);
     }
     if (suitable != NULL)
         check_add(check, PASS, "%s holds %s", who, suitable);

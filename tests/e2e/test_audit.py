@@ -300,10 +300,17 @@ def test_bad_usage_and_an_unknown_pool_are_named(served_cli):
 # directly. A shell with the launcher's argv stands in for PID 1.
 
 
-def probe(sandbox, before="", channel="unix:/tmp/none", runtime_class="local_namespaces", **cells):
+def probe(
+    sandbox,
+    before="",
+    channel="unix:/tmp/none",
+    runtime_class="local_namespaces",
+    after="",
+    **cells,
+):
     cells |= {"workdir": "/workspace", "has_root": True}
     entry = {"provider": "local", "release": {"runtime_class": runtime_class}, "cells": cells}
-    script = f"{before}\n/probe {shlex.quote(json.dumps(entry))} 60 || exit"
+    script = f"{before}\n/probe {shlex.quote(json.dumps(entry))} 60 {after} || exit"
     command = [*sandbox, "/bin/sh", "-c", script, "--channel", channel, "--socket", "/tmp/socket"]
     done = subprocess.run(command, input=b"", capture_output=True, timeout=PATIENCE, env={})
     assert done.returncode == 0, done.stderr
@@ -397,6 +404,17 @@ def test_a_network_that_is_not_the_cells_own_fails_with_or_without_egress(bwrap,
 def test_an_inherited_descriptor_fails(bwrap):
     failures = probe(bwrap, "exec 7</bin").lines("descriptors", "fail")
     assert failures == "the probe holds descriptor 7, on /bin\nPID 1 holds descriptor 7, on /bin"
+
+
+def test_a_file_of_proc_counts_only_if_it_stays_open(bwrap):
+    bwrap += ["--dev", "/dev"]
+
+    def failures(meanwhile):
+        report = probe(bwrap, "exec 7</proc/version", after=f"7<&- & {meanwhile}; wait $!")
+        return report.lines("descriptors", "fail")
+
+    assert failures(":") == "PID 1 holds descriptor 7, on /proc/version"
+    assert failures(f"{PYTHON} -ISc 'import time; time.sleep(0.5)'; exec 7<&-") == ""
 
 
 @pytest.mark.parametrize("claimed", ["gvisor_lower_risk", "kata_microvm"])
