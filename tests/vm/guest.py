@@ -127,12 +127,14 @@ class Guest:
             command += ["-device", f"virtserialport,chardev=c{number},nr={number}"]
         self._spawn(command, channels)
 
-    # ssh makes its control socket once it has logged in.
+    # ssh makes its control socket once it has logged in. Its keepalives wake an idle guest, so that
+    # an interrupt which the emulation has lost holds no script up.
     def _log_in(self, account: str) -> None:
         self._spawn([
             *self.ssh(account), "-M", "-N", "-oBatchMode=yes", "-oLogLevel=error",
             "-oStrictHostKeyChecking=no", "-oUserKnownHostsFile=/dev/null",
             "-oKexAlgorithms=curve25519-sha256",
+            "-oServerAliveInterval=5", "-oServerAliveCountMax=1000",
             f"-oProxyCommand=socat - UNIX-CONNECT:{self.folder / account}.channel", "guest",
         ])  # fmt: skip
 
