@@ -115,7 +115,7 @@ static RESULT add_scratch(const struct assembly *assembly, size_t index)
 /* An overlay opens files as whoever mounted it, and some programs may be run but not read. */
 static RESULT add_programs(const struct assembly *assembly, const char *target)
 {
-    const struct id_pair owner = mounts_act_as((struct id_pair){geteuid(), getegid()});
+    const struct id_pair owner = mounts_act_as_ourselves();
 
     TRY(outer_mount_programs(OUTER_DRAFT "/programs"));
     mounts_act_as(owner);
@@ -190,7 +190,7 @@ static RESULT add_terminals(const struct assembly *assembly)
         mount("devpts", OUTER_DRAFT "/pts", "devpts", MS_NOSUID | MS_NOEXEC,
               "newinstance,ptmxmode=0666,mode=620") != 0)
         return fail_system("cannot mount the cell's terminals");
-    const struct id_pair owner = mounts_act_as((struct id_pair){geteuid(), getegid()});
+    const struct id_pair owner = mounts_act_as_ourselves();
     if (chown(OUTER_DRAFT "/pts", owner.user, owner.group) != 0)
         return fail_system("cannot give the terminals' folder to the cell's user");
     mounts_act_as(owner);

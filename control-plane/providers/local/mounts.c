@@ -90,9 +90,14 @@ struct id_pair mounts_act_as(struct id_pair ids)
     return (struct id_pair){(uid_t)setfsuid(ids.user), group};
 }
 
+struct id_pair mounts_act_as_ourselves(void)
+{
+    return mounts_act_as((struct id_pair){geteuid(), getegid()});
+}
+
 int mounts_copy_as_ourselves(const char *source, enum access access)
 {
-    const struct id_pair before = mounts_act_as((struct id_pair){geteuid(), getegid()});
+    const struct id_pair before = mounts_act_as_ourselves();
     const int copy = mounts_copy(source, access, -1);
 
     mounts_act_as(before);

@@ -31,6 +31,7 @@ int mounts_copy(const char *source, enum access access, int id_map);
 
 /* Files are made and opened as that user from now on. Gives the one before. */
 struct id_pair mounts_act_as(struct id_pair ids);
+struct id_pair mounts_act_as_ourselves(void);
 
 /* As mounts_copy, for a source that only we can reach, while we make files as the cell's user. */
 int mounts_copy_as_ourselves(const char *source, enum access access);
