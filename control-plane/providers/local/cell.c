@@ -6,6 +6,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "control-plane/providers/local/bwrap.h"
 #include "control-plane/providers/local/cgroup_view.h"
 #include "control-plane/providers/local/folder.h"
 #include "shared/util/log.h"
@@ -183,7 +184,7 @@ static bool report_eviction(const struct local_cell *cell)
 
 static void report_fault(struct local_cell *cell)
 {
-    int64_t code = programs_status(cell->setup.folder, STATUS_EXIT_CODE);
+    int64_t code = bwrap_status(cell->setup.folder, STATUS_EXIT_CODE);
     const struct process *sidecar = &cell->processes[ROLE_SIDECAR];
     SCOPED(text_drop) char *detail = text_clone("");
     SCOPED(text_drop) char *code_text = text_format("%" PRId64, code);
@@ -243,7 +244,7 @@ static RESULT end_processes(struct local_cell *cell)
 
     TRY(local_cell_recover_processes(cell));
     if (init->pid == 0) {
-        result held = local_cell_hold_init(cell, programs_status(cell->setup.folder, STATUS_PID));
+        result held = local_cell_hold_init(cell, bwrap_status(cell->setup.folder, STATUS_PID));
         if (!init->is_held)
             TRY(held);
     }

@@ -3,7 +3,7 @@
  * cgroup limits the cell's memory and gives it an equal share of the processors. Where a controller
  * is not available, the cell gets a watcher in its place.
  *
- * programs.c makes a cell's cgroups, and cell.c removes them. Each is recorded in the cell's folder
+ * bwrap.c makes a cell's cgroups, and cell.c removes them. Each is recorded in the cell's folder
  * before it is made, so that no crash can leave one that cannot be found.
  */
 #pragma once

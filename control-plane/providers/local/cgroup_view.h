@@ -1,6 +1,6 @@
 /*
  * Decides what a cell finds at /sys/fs/cgroup, where runtimes look up their limits and the launcher
- * counts memory kills. programs.c calls it as it lays a cell out.
+ * counts memory kills. bwrap.c calls it as it lays a cell out.
  *
  * A cell sees its own cgroup. A cell that has none sees a stand-in: plain files with the same
  * names, which lie in the cell's folder and which the watcher keeps current. Both are always read-

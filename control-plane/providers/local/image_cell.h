@@ -1,6 +1,6 @@
 /*
  * Sets up what a cell with an image needs before bubblewrap runs: its files, its network and its
- * users. programs.c calls it in the child that becomes bubblewrap, so none of it holds up the loop.
+ * users. bwrap.c calls it in the child that becomes bubblewrap, so none of it holds up the loop.
  *
  * There are two user namespaces. The outer one may know our own uid, and no program of the cell
  * runs in it. The cell's own lies within it, and has only the cell's range of ids, so root there

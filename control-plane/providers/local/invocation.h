@@ -1,5 +1,5 @@
 /*
- * Builds up one program's arguments and descriptors, for programs.c to spawn. It also keeps the
+ * Builds up one program's arguments and descriptors, ready for spawn.c. It also keeps the
  * program's standard error, so that cell.c can quote the end of it when a cell dies. A secret is
  * passed only as a file in memory, and never as an argument.
  */

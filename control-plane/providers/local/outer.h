@@ -1,6 +1,6 @@
 /*
  * The outer namespace is a mount namespace around bubblewrap, in which we put the cell's file
- * system together. programs.c has bubblewrap's process enter it just before the exec.
+ * system together. bwrap.c has bubblewrap's process enter it just before the exec.
  *
  * bubblewrap runs as an unprivileged user, so it cannot open what lies under a private folder of
  * root's. It also cannot cap a tmpfs's inodes, let several folders share one tmpfs, or add a file

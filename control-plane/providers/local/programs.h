@@ -1,7 +1,6 @@
 /*
- * Starts the programs of a cell: bubblewrap with the launcher in it, the sidecar and the watcher.
- * startup.c calls it for real cells, and trial.c for trial ones. Every argument and descriptor that
- * they get is chosen here.
+ * Makes a cell's folder, and starts the programs that run beside its sandbox: the sidecar and the
+ * watcher. Every argument and descriptor that they get is chosen here. bwrap.c starts the sandbox.
  *
  * Only the sidecar is given the cell's token and the link's folder. The token is kept nowhere else,
  * and only its digest is recorded.
@@ -23,6 +22,7 @@
 #define EVICTION_FILE "eviction" /* the watcher says there why it ended the cell */
 #define LAUNCHER_OUTPUT "launcher.stderr"
 #define SIDECAR_OUTPUT "sidecar.stderr"
+#define CHANNEL "/channel" /* in the launcher's folder */
 
 /* What all cells on this host have in common. */
 struct host {
@@ -59,27 +59,17 @@ static inline int64_t processors_for(int64_t cpu_millis)
     return (cpu_millis + 999) / 1000;
 }
 
+/* The cell's upper layer, and the folder on whose file system that lies. */
+struct upper programs_upper(const struct cell_setup *setup);
+const char *programs_upper_parent(const struct cell_setup *setup);
+
 /* Makes the cell's folder, chooses its users and pins its image. */
 RESULT programs_prepare(struct cell_setup *setup);
 void programs_unpin(const struct cell_setup *setup);
 
-/*
- * bubblewrap writes to *report, and closes it, once it has made the process that will be PID 1.
- * *output gets its standard error and the launcher's.
- */
-RESULT programs_start_bwrap(const struct cell_setup *setup, struct process *bwrap, int *report,
-                            int *output);
 RESULT programs_start_sidecar(const struct cell_setup *setup, const struct process *init,
                               struct process *sidecar, int *output);
 
 /* Starts no watcher where the kernel keeps every limit. Its standard error joins the launcher's. */
 RESULT programs_start_watcher(const struct cell_setup *setup, const struct process *init,
                               struct process *watcher);
-
-/*
- * Returns a number that bubblewrap has written in the cell's folder, or -1. bubblewrap writes the
- * pid before that process can run, and writes an exit code only for a launcher that it did start.
- */
-#define STATUS_PID "\"child-pid\":"
-#define STATUS_EXIT_CODE "\"exit-code\":"
-int64_t programs_status(const char *folder, const char *label);

@@ -1,5 +1,5 @@
 /*
- * Starts a program for programs.c. The program outlives the control plane, and inherits none of its
+ * Starts one of a cell's programs. The program outlives the control plane, and inherits none of its
  * environment, descriptors or signal settings. It is recorded in the cell's folder before it runs,
  * so a later control plane can always find it.
  */

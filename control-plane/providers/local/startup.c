@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "control-plane/providers/local/boundary.h"
+#include "control-plane/providers/local/bwrap.h"
 #include "control-plane/providers/local/folder.h"
 #include "shared/credential/token.h"
 #include "shared/util/tree.h"
@@ -65,7 +66,7 @@ static result start_bwrap(void *argument)
     struct started *started = &cell->started;
 
     TRY(programs_prepare(&cell->setup));
-    return programs_start_bwrap(&cell->setup, &started->bwrap, &started->report, &started->output);
+    return bwrap_start(&cell->setup, &started->bwrap, &started->report, &started->output);
 }
 
 static void on_bwrap_started(void *argument, result outcome)

@@ -5,6 +5,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "control-plane/providers/local/bwrap.h"
 #include "control-plane/providers/local/folder.h"
 #include "shared/util/clock.h"
 #include "shared/util/formats.h"
@@ -71,14 +72,14 @@ static bool run_trial(const struct host *host, struct cell_spec *spec, char said
 
     result outcome = programs_prepare(&setup);
     if (!failed(outcome))
-        outcome = programs_start_bwrap(&setup, &bwrap, &report, &output);
+        outcome = bwrap_start(&setup, &bwrap, &report, &output);
     await_exit(&bwrap);
     process_kill_group(&bwrap);
     await_exit(&bwrap);
     process_release(&bwrap);
 
     output_read_tail(output, said);
-    if (!failed(outcome) && programs_status(folder, STATUS_EXIT_CODE) != 0)
+    if (!failed(outcome) && bwrap_status(folder, STATUS_EXIT_CODE) != 0)
         outcome = fail(ERR_UNAVAILABLE, "the launcher did not run");
     if (failed(outcome) && *said == '\0')
         text_copy(said, TAIL_SIZE, result_text(outcome));

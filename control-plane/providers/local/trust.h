@@ -1,6 +1,6 @@
 /*
  * Gives a cell with egress the certificate authorities that the host names in SSL_CERT_FILE, for
- * programs.c. Behind a proxy or a mirror with a private CA, an image's own list would refuse every
+ * bwrap.c. Behind a proxy or a mirror with a private CA, an image's own list would refuse every
  * server. Only certificates are copied, so a key in the same file never reaches a cell.
  */
 #pragma once
